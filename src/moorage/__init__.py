@@ -1,0 +1,1 @@
+"""Moorage places the pods of Tekton PipelineRuns."""

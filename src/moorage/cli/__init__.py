@@ -1,0 +1,5 @@
+"""Commands and their output."""
+
+from moorage.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,23 @@
+"""The `moorage` command. Each subcommand imports its heavy parts when it runs, so that `plan` starts quickly."""
+
+import sys
+
+import typer
+
+from moorage.cli.terminal import printable
+from moorage.model.errors import MoorageError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback()
+def moorage() -> None:
+    """Place the pods of Tekton PipelineRuns on nodes that fit the whole run."""
+
+
+def main() -> None:
+    try:
+        app()
+    except MoorageError as error:
+        print(f"moorage: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_code)

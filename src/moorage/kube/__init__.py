@@ -1,0 +1,1 @@
+"""Client, watch cache, Lease and certificates."""

@@ -1,0 +1,1 @@
+"""Frozen values: quantities, requirements, tasks, nodes."""

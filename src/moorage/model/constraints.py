@@ -1,0 +1,80 @@
+"""Where a pod may run, apart from its size and its volumes."""
+
+import json
+
+from msgspec import Struct
+
+from moorage.model.errors import Manifest
+from moorage.model.selectors import ANYWHERE, Selector
+
+DEFAULT_SCHEDULER = "default-scheduler"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+class Taint(Struct, frozen=True, cache_hash=True):
+    key: str
+    value: str = ""
+    effect: str = "NoSchedule"
+
+    def __str__(self) -> str:
+        return f"{self.key}{f'={self.value}' if self.value else ''}:{self.effect}"
+
+
+class Toleration(Struct, frozen=True, order=True, cache_hash=True):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+    @classmethod
+    def from_manifest(cls, toleration: Manifest) -> "Toleration":
+        key, operator, value, effect = (str(toleration.get(f) or "") for f in cls.__struct_fields__)
+        return cls(key, operator or "Equal", value, effect)
+
+    def tolerates(self, taint: Taint) -> bool:
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        return self.operator == "Exists" or (self.operator == "Equal" and self.value == taint.value)
+
+    def to_manifest(self) -> Manifest:
+        return {field: value for field in self.__struct_fields__ if (value := getattr(self, field))}
+
+
+class Constraints(Struct, frozen=True, cache_hash=True):
+    node_selector: tuple[tuple[str, str], ...] = ()
+    node_affinity: Selector = ANYWHERE
+    """Required node affinity only."""
+    tolerations: tuple[Toleration, ...] = ()
+    priority_class: str = ""
+    scheduler: str = DEFAULT_SCHEDULER
+    other_affinity: str = ""
+    """Pod affinity, pod anti-affinity and preferred node affinity as JSON. Only the scheduler can judge these."""
+
+    @classmethod
+    def from_pod_spec(cls, spec: Manifest) -> "Constraints":
+        affinity = spec.get("affinity") or {}
+        node_affinity = affinity.get("nodeAffinity") or {}
+        other = {kind: affinity[kind] for kind in ("podAffinity", "podAntiAffinity") if affinity.get(kind)}
+        if node_affinity.get(PREFERRED):
+            other["nodeAffinity"] = {PREFERRED: node_affinity[PREFERRED]}
+        return cls(
+            tuple(sorted((spec.get("nodeSelector") or {}).items())),
+            Selector.from_node_selector(node_affinity.get(REQUIRED)),
+            tuple(sorted({Toleration.from_manifest(t) for t in spec.get("tolerations") or ()})),
+            spec.get("priorityClassName") or "",
+            spec.get("schedulerName") or DEFAULT_SCHEDULER,
+            json.dumps(other, sort_keys=True) if other else "",
+        )
+
+    @property
+    def selector(self) -> Selector:
+        if not self.node_selector:
+            return self.node_affinity
+        return Selector.from_labels(self.node_selector) & self.node_affinity
+
+    def tolerates(self, taint: Taint) -> bool:
+        return any(toleration.tolerates(taint) for toleration in self.tolerations)
+
+
+UNCONSTRAINED = Constraints()

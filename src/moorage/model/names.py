@@ -1,0 +1,44 @@
+"""Labels, annotations and names that Moorage keeps in a cluster or reads from Tekton. They are a stored format."""
+
+NAMESPACE = "moorage-system"
+LEASE = "moorage"
+WEBHOOKS = "moorage"
+CERTIFICATE_SECRET = "moorage-webhook"
+COMPONENT = "moorage"
+"""The source of Moorage's Events."""
+
+PREFIX = "moorage.dev/"
+GATE = "moorage.dev/berth"
+
+# Set by users on a PipelineRun.
+MODE = "moorage.dev/coschedule"
+AUTO_CLEANUP = "tekton.dev/auto-cleanup-pvc"
+
+# Labels of Moorage's own pods.
+ROLE = "moorage.dev/role"
+"""`scout`, `anchor`, `hold` or `probe`."""
+GROUP = "moorage.dev/group"
+ISOLATED = "moorage.dev/isolated"
+"""On the scouts and anchors of an isolated run: that run's UID."""
+
+# Annotations of Moorage's own pods.
+SERVES = "moorage.dev/serves"
+"""For people: the `namespace/name` of the runs that the pod was made for, separated by commas."""
+NODE = "moorage.dev/node"
+ENDING_POD = "moorage.dev/ending-pod"
+"""On a hold that takes room back: the UID of the pod whose room it is."""
+SHAPE = "moorage.dev/shape"
+"""On a scout: a digest of what it asks for."""
+TOUCHED = "moorage.dev/touched"
+
+# Written on runs for people and tools, and never read back for a decision.
+WAITING = "moorage.dev/waiting"
+"""`Reason: cause and remedy`, while the run waits."""
+WOKEN = "moorage.dev/woken"
+
+# Tekton's.
+TASK_RUN = "tekton.dev/taskRun"
+PIPELINE_RUN = "tekton.dev/pipelineRun"
+PIPELINE_TASK = "tekton.dev/pipelineTask"
+ASSISTANT = "pipeline.tekton.dev/affinity-assistant"
+"""The annotation of a pod that Tekton's Affinity Assistant steers."""

@@ -1,0 +1,1 @@
+"""Tekton's objects in, `model` values out."""
