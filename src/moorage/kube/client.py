@@ -1,0 +1,157 @@
+"""A thin client for the Kubernetes API: JSON in, JSON out."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from types import TracebackType
+from typing import Any, Self
+
+import aiohttp
+import msgspec
+
+from moorage.kube.config import Connection
+from moorage.kube.paths import collection_of
+from moorage.model.errors import Manifest, MoorageError
+
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+APPLY_PATCH = "application/apply-patch+yaml"
+PAGE = 500
+
+Query = Mapping[str, str]
+
+
+class KubeError(MoorageError):
+    """A request that did not succeed."""
+
+
+class Unreachable(KubeError):
+    """No answer came. A write may or may not have been stored."""
+
+
+class ApiError(KubeError):
+    """The API server refused."""
+
+    def __init__(self, status: int, body: bytes, retry_after: float = 0) -> None:
+        try:
+            answer = msgspec.json.decode(body, type=dict[str, Any])
+        except msgspec.DecodeError:
+            answer = {"message": body[:200].decode(errors="replace")}
+        self.status = status
+        self.reason = str(answer.get("reason", ""))
+        self.message = " ".join(str(answer.get("message", "")).split())
+        self.retry_after = retry_after
+        remedy = ""
+        if status == 401:
+            remedy = ". Log in again, or check the kubeconfig."
+        elif status == 403 and " cannot " in self.message:
+            remedy = ". Ask for that permission, or use another --context."
+        super().__init__(f"The API server answered {status}: {self.message}{remedy}")
+
+
+class Client:
+    """`async with Client(connection)`. It does not retry: whether a write is still wanted is the caller's to say."""
+
+    def __init__(self, connection: Connection, timeout: float = 10) -> None:
+        self.connection = connection
+        self._timeout = aiohttp.ClientTimeout(total=timeout)
+
+    async def __aenter__(self) -> Self:
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=self.connection.tls, limit=0),
+            headers={"User-Agent": "moorage", "Accept": "application/json"},
+            cookie_jar=aiohttp.DummyCookieJar(),
+            read_bufsize=2**20,
+        )
+        return self
+
+    async def __aexit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        await self._http.close()
+
+    @asynccontextmanager
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        query: Query | None = None,
+        content_type: str = "application/json",
+        timeout: aiohttp.ClientTimeout | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful response whose body is yet to be read."""
+        data = None if body is None else msgspec.json.encode(body)
+        server = self.connection.server
+        try:
+            for renewed in (False, True):
+                headers = {"Content-Type": content_type}
+                if authorization := await self.connection.authorization():
+                    headers["Authorization"] = authorization
+                async with self._http.request(
+                    method, server + path, data=data, params=query, headers=headers, timeout=timeout or self._timeout
+                ) as response:
+                    if response.status < 300:
+                        yield response
+                        return
+                    if response.status != 401 or renewed:
+                        wait = response.headers.get("Retry-After", "")
+                        raise ApiError(response.status, await response.read(), int(wait) if wait.isdecimal() else 0)
+                self.connection.expire()
+        except (aiohttp.ClientError, TimeoutError, OSError) as error:
+            cause = getattr(error, "strerror", None) or str(error) or "no answer in time"
+            raise Unreachable(f"Cannot reach {server}: {cause}. Check the network and --context.") from error
+
+    async def send(
+        self, method: str, path: str, body: object = None, query: Query | None = None, kind: str = "application/json"
+    ) -> bytes:
+        async with self.request(method, path, body, query, kind) as response:
+            return await response.read()
+
+    async def get(self, path: str, query: Query | None = None) -> Manifest:
+        return _decode(await self.send("GET", path, query=query))
+
+    async def find(self, path: str) -> Manifest | None:
+        """The object, or None where it or its kind does not exist."""
+        try:
+            return await self.get(path)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def items(self, path: str, query: Query | None = None) -> list[Manifest]:
+        """A whole collection, each item with its `apiVersion` and `kind`."""
+        found: list[Manifest] = []
+        token = ""
+        while True:
+            page = await self.get(path, {**(query or {}), "limit": str(PAGE), "continue": token})
+            head = {"apiVersion": page["apiVersion"], "kind": page["kind"].removesuffix("List")}
+            found += ({**head, **item} for item in page["items"] or ())
+            if not (token := page["metadata"].get("continue", "")):
+                return found
+
+    async def create(self, obj: Manifest, dry_run: bool = False) -> Manifest:
+        return _decode(await self.send("POST", collection_of(obj), obj, {"dryRun": "All"} if dry_run else None))
+
+    async def replace(self, path: str, obj: Manifest) -> Manifest:
+        return _decode(await self.send("PUT", path, obj))
+
+    async def patch(self, path: str, patch: object, kind: str = MERGE_PATCH) -> Manifest:
+        return _decode(await self.send("PATCH", path, patch, kind=kind))
+
+    async def delete(self, path: str, grace: int | None = None, uid: str | None = None, version: str = "") -> bool:
+        """Whether there was anything to delete. With `uid` or `version`, any other object gives a 409."""
+        preconditions = {key: value for key, value in (("uid", uid), ("resourceVersion", version)) if value}
+        try:
+            await self.send("DELETE", path, {"gracePeriodSeconds": grace, "preconditions": preconditions})
+        except ApiError as error:
+            if error.status == 404:
+                return False
+            raise
+        return True
+
+
+def _decode(body: bytes) -> Manifest:
+    try:
+        return msgspec.json.decode(body, type=dict[str, Any])
+    except msgspec.DecodeError as error:
+        raise Unreachable("The answer is not from a Kubernetes API server. Check the kubeconfig's server.") from error

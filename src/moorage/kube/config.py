@@ -1,0 +1,151 @@
+"""Finds a cluster and its credentials as kubectl does."""
+
+import asyncio
+import base64
+import json
+import os
+import ssl
+import tempfile
+import time
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+import yaml
+from lightkube.config.client_adapter import verify_cluster
+from lightkube.config.kubeconfig import KubeConfig, SingleConfig
+from lightkube.config.models import Context, User, UserExec
+from lightkube.core.exceptions import ConfigError
+
+from moorage.model.errors import InputError, MoorageError
+
+# The kubelet replaces a projected token long before it expires; client-go also reads it again each minute.
+TOKEN_FILE_SECONDS = 60
+PLUGIN_SECONDS = 300
+
+
+class Connection:
+    """A server, the TLS settings for it, and a credential that is renewed when it runs out."""
+
+    def __init__(self, config: SingleConfig) -> None:
+        self.server = config.cluster.server.rstrip("/")
+        self.namespace = config.namespace
+        self._config = config
+        self._user = config.user or User()
+        self.tls = verify_cluster(config.cluster, self._user, config.abs_file)
+        self._header: str | None = None
+        self._expires = 0.0
+        self._renewing = asyncio.Lock()
+
+    @classmethod
+    def load(cls, kubeconfig: Path | None = None, context: str | None = None) -> "Connection":
+        """From `kubeconfig`, else the files in $KUBECONFIG, else ~/.kube/config, else the pod's service account."""
+        listed = [Path(p) for p in os.environ.get("KUBECONFIG", "").split(os.pathsep) if p]
+        paths = [kubeconfig] if kubeconfig else listed or [Path("~/.kube/config").expanduser()]
+        found = [path for path in paths if path.exists()]
+        where = ", ".join(map(str, paths))
+        try:
+            if found:
+                return cls(_select(found, context))
+            if not (kubeconfig or listed) and "KUBERNETES_SERVICE_HOST" in os.environ:
+                config = KubeConfig.from_service_account().get()
+                assert config is not None
+                return cls(config)
+        except (ConfigError, OSError, ValueError, yaml.YAMLError, msgspec.ValidationError) as error:
+            cause = " ".join(str(error).split())
+            raise InputError(f"Cannot use the kubeconfig {where}: {cause}. Fix it, or pass --kubeconfig.") from error
+        raise InputError(f"There is no kubeconfig at {where}. Pass --kubeconfig, or set KUBECONFIG.")
+
+    def expire(self) -> None:
+        self._expires = 0.0
+
+    async def authorization(self) -> str | None:
+        if time.time() >= self._expires:
+            async with self._renewing:
+                if time.time() >= self._expires:
+                    self._header, self._expires = await self._renew()
+        return self._header
+
+    async def _renew(self) -> tuple[str | None, float]:
+        user = self._user
+        if user.token_file:
+            path = Path(self._config.abs_file(user.token_file))
+            try:
+                return f"Bearer {path.read_text().strip()}", time.time() + TOKEN_FILE_SECONDS
+            except OSError as error:
+                raise MoorageError(f"Cannot read the token file {path}: {error.strerror}. Log in again.") from error
+        if user.token:
+            return f"Bearer {user.token}", float("inf")
+        if user.exec:
+            return await self._run_plugin(user.exec)
+        if user.username:
+            return "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode(), float("inf")
+        return None, float("inf")
+
+    async def _run_plugin(self, plugin: UserExec) -> tuple[str | None, float]:
+        # lightkube's own runner refuses client.authentication.k8s.io/v1 and ignores expiry and certificates.
+        info = {"apiVersion": plugin.apiVersion, "kind": "ExecCredential", "spec": {"interactive": False}}
+        env = {**os.environ, **{v.name: v.value for v in plugin.env or ()}, "KUBERNETES_EXEC_INFO": json.dumps(info)}
+        command = str(self._config.abs_file(plugin.command)) if os.sep in plugin.command else plugin.command
+        failed = f"The credential plugin {plugin.command}"
+        try:
+            process = await asyncio.create_subprocess_exec(
+                command, *(plugin.args or ()), env=env, stdin=asyncio.subprocess.DEVNULL, stdout=asyncio.subprocess.PIPE
+            )
+        except OSError as error:
+            hint = " ".join((plugin.installHint or "Install it.").split())
+            raise MoorageError(f"{failed} cannot be run: {error.strerror}. {hint}") from error
+        try:
+            output, _ = await asyncio.wait_for(process.communicate(), PLUGIN_SECONDS)
+            status = json.loads(output)["status"]
+            ends = status.get("expirationTimestamp")
+            expires = datetime.fromisoformat(ends).timestamp() - 10 if ends else float("inf")
+            if status.get("clientCertificateData"):
+                _load_certificate(self.tls, status["clientCertificateData"] + "\n" + status["clientKeyData"])
+                return None, expires
+            return f"Bearer {status['token']}", expires
+        except (TimeoutError, ValueError, KeyError, TypeError, AttributeError, ssl.SSLError) as error:
+            raise MoorageError(f"{failed} gave no credential. Log in again.") from error
+        finally:
+            if process.returncode is None:
+                process.kill()
+
+
+def _load_certificate(tls: ssl.SSLContext, pem: str) -> None:
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.write(pem)
+        file.flush()
+        tls.load_cert_chain(file.name)
+
+
+def _select(paths: list[Path], context: str | None) -> SingleConfig:
+    """The first file that defines a name wins, and paths in an entry are relative to that entry's file."""
+    files = [_read(path) for path in paths]
+    name = context or next((file.current_context for file in files if file.current_context), None)
+    if name is None:
+        raise ConfigError("it has no current context")
+    chosen: Context | None = next((file.contexts[name] for file in files if name in file.contexts), None)
+    if chosen is None:
+        raise ConfigError(f"it has no context {name!r}")
+    home = next((file for file in files if chosen.cluster in file.clusters), None)
+    if home is None:
+        raise ConfigError(f"it has no cluster {chosen.cluster!r}")
+    cluster = home.clusters[chosen.cluster]
+    if cluster.certificate_auth and home.fname:
+        cluster.certificate_auth = str(home.fname.parent / cluster.certificate_auth)
+    keys = next((file for file in files if chosen.user in file.users), None)
+    if chosen.user and keys is None:
+        raise ConfigError(f"it has no user {chosen.user!r}")
+    user = keys.users[chosen.user] if keys and chosen.user else None
+    return SingleConfig(name, chosen, cluster, user, (keys or home).fname)
+
+
+def _read(path: Path) -> KubeConfig:
+    content = yaml.safe_load(path.read_bytes()) or {}
+    if not isinstance(content, dict):
+        raise ConfigError("it is not a YAML mapping")
+    sections = {section: content.get(section) or [] for section in ("clusters", "contexts", "users")}
+    try:
+        return KubeConfig.from_dict({**content, **sections}, path.absolute())
+    except (KeyError, TypeError) as error:
+        raise ConfigError(f"an entry is incomplete ({error})") from error
