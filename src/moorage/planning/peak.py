@@ -126,7 +126,7 @@ class _Overlaps:
 
     def _search(self, among: int, weights: Sequence[int], effort: int) -> tuple[int, int]:
         """Best first: ignores claims, and where the result breaks one, tries each of its users alone, and none."""
-        # Each entry: minus an upper bound, whether that is an estimate, tasks taken, tasks still open, the best of those.
+        # Each entry: minus an upper bound, whether it is an estimate, tasks taken, tasks free, the best of those.
         queue = [(0, True, 0, among, 0)]
         solved: dict[int, Antichain] = {}
         branched = False
