@@ -1,0 +1,274 @@
+"""Predicts the pods of a PipelineRun before they exist."""
+
+from collections import Counter
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from moorage.model.errors import Manifest
+from moorage.model.tasks import Run, Task
+from moorage.tekton import checks, matrix, schema, when
+from moorage.tekton.catalog import Catalog
+from moorage.tekton.core import Meta
+from moorage.tekton.footprint import Footprint, Surveyor
+from moorage.tekton.graph import Node
+from moorage.tekton.names import made_up_uid, run_names
+from moorage.tekton.pipeline import Pipeline, find_pipeline, substituted
+from moorage.tekton.pod import Job
+from moorage.tekton.progress import Progress
+from moorage.tekton.reading import FieldError, Findings, Origin, suggest
+from moorage.tekton.resolve import Found, Library
+from moorage.tekton.schema import Param, PipelineRun, PipelineTask, Step, TaskSpec, Value
+from moorage.tekton.variables import Scope, encode, waits
+
+MAX_NESTING = 10
+MAX_PODS = 100_000
+"""Child pipelines and matrices multiply, so a small file could otherwise take hours."""
+
+_UNKNOWN_TASK = TaskSpec(steps=[Step()])
+
+
+def predict(run: Manifest, catalog: Catalog, *, strict: bool) -> Run:
+    """When `strict`, what Tekton or the API server would refuse raises ObjectError. Else it is listed as unknown."""
+    findings, origin = Findings(strict), Origin(run)
+    meta, tasks, unknown = Meta(namespace="default"), [], []
+    try:
+        read = findings.read(run, PipelineRun)
+        meta = read.metadata
+        meta.name, meta.namespace = meta.name or meta.generate_name.rstrip("-."), meta.namespace or "default"
+        meta.uid = meta.uid or made_up_uid(meta.namespace, meta.name)
+        library = Library(catalog, meta.namespace, findings)
+        whole = _Whole(library, Surveyor(read, library), unknown)
+        if found := find_pipeline(read, origin, library, started=not strict):
+            tasks = _Forecast(Pipeline(read, origin.at("spec"), found, library), whole).tasks()
+    except FieldError as error:
+        findings.refuse(origin, str(error))
+    except (RecursionError, UnicodeError):
+        findings.refuse(origin, "it is nested too deeply, or has text that is not Unicode. Correct that part.")
+    return Run(meta.name, meta.namespace, tuple(tasks), tuple(dict.fromkeys([*unknown, *findings.take()])))
+
+
+class _Whole(Struct):
+    """What a run and its child pipelines have in common."""
+
+    library: Library
+    surveyor: Surveyor
+    unknown: list[str]
+    work: int = 0
+
+
+class _Fate(Struct, frozen=True):
+    skipped: str = ""
+    conditional: bool = False
+    drags: bool | None = False
+    """Whether the tasks after it are skipped with it, as they are for any cause but its own `when`. None: perhaps."""
+
+
+_RUNS = _Fate()
+
+
+class _Forecast:
+    """The tasks of one pipeline."""
+
+    def __init__(self, pipeline: Pipeline, whole: _Whole, lineage: tuple[int, ...] = ()) -> None:
+        self._pipeline = pipeline
+        self._whole = whole
+        self._lineage = (*lineage, id(pipeline.found.spec))
+        self._findings = pipeline.findings
+        self._progress = Progress(pipeline.run, None if self._findings.strict else whole.library.catalog)
+        self._fates: dict[str, _Fate] = {}
+        self._specs: dict[str, TaskSpec] = {}
+        self._ends: dict[str, list[str]] = {}
+        """Where a task was split: the parts that its followers wait for."""
+        whole.unknown += self._findings.take()
+
+    def tasks(self) -> list[Task]:
+        made = {}
+        for node in self._pipeline.order:
+            name, after = node.task.name, node.after
+            if self._ends:
+                after = [end for earlier in after for end in self._ends.get(earlier, (earlier,))]
+            blank = Task(name, tuple(after), 0, final=node.final, retries=node.task.retries)
+            try:
+                made[name] = self._tasks_of(node, blank)
+            except FieldError as error:
+                self._findings.refuse(node.origin, f"in task {name}, {error}")
+                self._fates.setdefault(name, _RUNS)
+                made[name] = [replace(blank, pods=1, unknown=self._findings.take())]
+        return [task for name in self._pipeline.nodes for task in made[name]]
+
+    def _tasks_of(self, node: Node, blank: Task) -> list[Task]:
+        self._spend(1)
+        task = substituted(node.task, self._known(node)) if node.waits else node.task
+        fate = self._fates[task.name] = self._fate(node, task)
+        if fate is not _RUNS:
+            blank = replace(blank, skipped=fate.skipped, conditional=fate.conditional)
+        if task.custom:
+            return [replace(blank, custom=True, unknown=self._findings.take())]
+        found = (
+            None if task.child else self._pipeline.resolve(node, task) or self._progress.task(task.name, node.origin)
+        )
+        if found is not None:
+            self._specs[task.name] = found.spec
+            checks.task_is_whole(found, self._findings)
+        if fate.skipped:
+            self._findings.take()
+            return [blank]
+        combinations = self._combinations(node, task)
+        if task.child:
+            return self._child(node, task, blank, len(combinations))
+        return self._parts(blank, self._footprints(node, task, found, combinations))
+
+    def _spend(self, work: int) -> None:
+        self._whole.work += work
+        if self._whole.work > MAX_PODS:
+            raise FieldError((), f"the run grows beyond {MAX_PODS:,} tasks and pods. Split it.")
+
+    def _known(self, node: Node) -> Scope:
+        """What is already sure of the other tasks' results and status."""
+        values: dict[str, Value] = dict(self._progress.results().values)
+        for name, result in node.results:
+            spec = self._specs.get(name)
+            if spec is not None and all(declared.name != result for declared in spec.results):
+                remedy = suggest(result, [declared.name for declared in spec.results], "Declare it under results.")
+                problem = f"task {node.task.name} uses result {result} of {name}, which has no such result. {remedy}"
+                self._findings.refuse(node.origin, problem, "InvalidTaskResultReference")
+        if node.final:
+            values |= {f"tasks.{name}.status": "None" for name, fate in self._fates.items() if fate.skipped}
+        return Scope(values)
+
+    def _fate(self, node: Node, task: PipelineTask) -> _Fate:
+        if reason := self._progress.skipped.get(task.name):
+            return _Fate(reason, drags=reason != when.WHEN_FALSE)
+        if task.name in self._progress.started:
+            return _RUNS
+        allowed = self._allowed(node, task) if task.when else True
+        parents = [] if node.final else [self._fates[name].drags for name in node.after]
+        sources = [self._fates[name] for name, _ in node.results]
+        cause = ""
+        if True in parents:
+            cause = when.PARENT_SKIPPED
+        elif sources and any(source.skipped for source in sources):
+            cause = when.RESULTS_MISSING
+        elif task.matrix and matrix.is_empty(task.matrix):
+            cause = when.EMPTY_MATRIX
+        if allowed is False:
+            return _Fate(when.WHEN_FALSE)
+        if cause:
+            return _Fate(cause, drags=allowed)
+        doubt = None in parents or any(source.conditional for source in sources) or _open_ended(task)
+        return _Fate("", True, None if doubt else False) if doubt or allowed is None else _RUNS
+
+    def _allowed(self, node: Node, task: PipelineTask) -> bool | None:
+        try:
+            return when.allows(task.when)
+        except ValueError as error:
+            problem = f"the CEL of task {task.name} {error}. Correct the expression."
+            self._findings.refuse(node.origin.at("when"), problem, "CELEvaluationFailed")
+            return None
+
+    def _combinations(self, node: Node, task: PipelineTask) -> list[list[Param]]:
+        combinations = self._pipeline.combinations(node, task)
+        if _open_ended(task):
+            if started := self._progress.started.get(task.name):
+                return [combinations[index % len(combinations)] for index in range(started)]
+            self._findings.unknown.append("The width of its matrix depends on a result, which is counted as one item.")
+        self._spend(len(combinations) - 1)
+        return combinations
+
+    def _footprints(
+        self, node: Node, task: PipelineTask, found: Found[TaskSpec] | None, combinations: list[list[Param]]
+    ) -> list[Footprint]:
+        pipeline, findings = self._pipeline, self._findings
+        spec = pipeline.task_run(node, task, found and found.spec, self._progress.for_bindings())
+        if found is None:
+            found = Found(_UNKNOWN_TASK, node.origin)
+        else:
+            if found.spec.params:
+                given = task.params + [param for params in combinations for param in params]
+                checks.params_fit(found.spec.params, given, node.origin, f"task {task.name}", findings)
+            if spec.step_specs or spec.sidecar_specs:
+                checks.overrides_fit(spec, pipeline.overrides(task.name)[1], found.spec, findings)
+        meta, task_name = pipeline.run.metadata, found.meta.name if found.meta else ""
+        footprints: list[Footprint] = []
+
+        def context() -> dict[str, Value]:
+            name = run_names(meta.name, task.name, len(combinations))[len(footprints)]
+            return {
+                "context.taskRun.name": name,
+                "context.taskRun.namespace": meta.namespace,
+                "context.task.name": task_name or name,
+            }
+
+        # Only a parameter in one of these can make a matrix's pods differ.
+        alike = len(combinations) > 1 and b"$(" not in encode((spec.pod_template, spec.workspaces, found.spec.volumes))
+        for params in combinations[:1] if alike else combinations:
+            own = replace(spec, params=params + spec.params) if params else spec
+            footprints.append(self._whole.surveyor.footprint(Job(own, found, pipeline.library, node.origin, context)))
+        return footprints * len(combinations) if alike else footprints
+
+    def _parts(self, blank: Task, footprints: list[Footprint]) -> list[Task]:
+        unknown = self._findings.take()
+        counts = Counter(footprints) if len(footprints) > 1 else None
+        parts = [
+            replace(blank, pods=pods, requests=f.requests, claims=f.claims, constraints=f.constraints, unknown=unknown)
+            for f, pods in (counts.items() if counts else [(footprints[0], 1)])
+        ]
+        if len(parts) == 1:
+            return parts
+        indexes: dict[Footprint, list[int]] = {}
+        for index, footprint in enumerate(footprints):
+            indexes.setdefault(footprint, []).append(index)
+        parts = [
+            replace(part, name=f"{blank.name}[{own[0]}]", combinations=tuple(own))
+            for part, own in zip(parts, indexes.values(), strict=True)
+        ]
+        self._ends[blank.name] = [part.name for part in parts]
+        return parts
+
+    def _child(self, node: Node, task: PipelineTask, blank: Task, copies: int) -> list[Task]:
+        """The child's tasks, and after them the pipeline task itself, which has no pod."""
+        parent, library = self._pipeline.run.metadata, self._pipeline.library
+        name = run_names(parent.name, task.name, copies)[0]
+        run = self._progress.child(name, self._findings) or PipelineRun(
+            Meta(name, "", parent.namespace, made_up_uid(parent.namespace, name))
+        )
+        run.spec = self._pipeline.child_run(node, task, self._progress.for_bindings())
+        found: Found[schema.PipelineSpec] | None
+        if spec := run.status.pipeline_spec or task.pipeline_spec:
+            found = Found(spec, node.origin.at("pipelineSpec"))
+        else:
+            assert task.pipeline_ref is not None
+            ref = self._pipeline.scope.apply(task.pipeline_ref) if task.pipeline_ref.params else task.pipeline_ref
+            found = library.pipeline(ref, parent.uid, node.origin.at("pipelineRef"))
+        if found and (id(found.spec) in self._lineage or len(self._lineage) > MAX_NESTING):
+            problem = f"task {task.name} runs a pipeline inside itself, or over {MAX_NESTING} deep. Flatten it."
+            self._findings.refuse(node.origin, problem, "CreateRunFailed")
+            found = None
+        blank = replace(blank, unknown=self._findings.take())
+        if found is None:
+            return [blank]
+        inner = _Forecast(Pipeline(run, node.origin, found, library), self._whole, self._lineage).tasks()
+        awaited = {name for child in inner for name in child.after}
+        last = tuple(f"{task.name}/{child.name}" for child in inner if child.name not in awaited)
+        return [*(_nested(child, blank, copies) for child in inner), replace(blank, after=last or blank.after)]
+
+
+def _nested(child: Task, parent: Task, copies: int) -> Task:
+    return replace(
+        child,
+        name=f"{parent.name}/{child.name}",
+        after=tuple(f"{parent.name}/{name}" for name in child.after) or parent.after,
+        pods=child.pods * copies,
+        final=child.final or parent.final,
+        conditional=child.conditional or (parent.conditional and not child.skipped),
+    )
+
+
+def _open_ended(task: PipelineTask) -> bool:
+    """Whether a whole array that is yet to come is among its matrix's values."""
+    return task.matrix is not None and any(
+        waits(value) and (value.endswith("[*])") or value is param.value)
+        for param in task.matrix.params
+        for value in (param.value if isinstance(param.value, list) else [str(param.value)])
+    )

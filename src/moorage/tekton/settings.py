@@ -1,0 +1,78 @@
+"""Tekton's `config-defaults` and `feature-flags`."""
+
+from typing import Any, TypeVar
+
+from moorage.tekton.catalog import Catalog
+from moorage.tekton.core import ConfigMap, PodTemplate, Requirements
+from moorage.tekton.reading import Findings, Origin
+from moorage.tekton.schema import Binding
+
+T = TypeVar("T")
+
+MAX_MATRIX = 10_000
+"""The widest matrix that is predicted, whatever Tekton is set to allow."""
+
+
+class Settings:
+    def __init__(self, catalog: Catalog, findings: Findings) -> None:
+        self._findings = findings
+        self._origin, self._defaults = self._data(catalog, "config-defaults")
+        _, self._flags = self._data(catalog, "feature-flags")
+
+        self.native_sidecars = self.enabled("enable-kubernetes-sidecar")
+        self.results_sidecar = self._flags.get("results-from", "").lower() == "sidecar-logs"
+        self.max_matrix = min(self._number("default-max-matrix-combinations-count", 256), MAX_MATRIX)
+        self.timeout_minutes = self._number("default-timeout-minutes", 60)
+        self.resolver = self._defaults.get("default-resolver-type", "")
+        self.service_account = self._defaults.get("default-service-account", "default")
+        self.managed_by = self._defaults.get("default-managed-by-label-value", "tekton-pipelines")
+        self.pod_template = self._embedded("default-pod-template", PodTemplate)
+        self.binding = self._embedded("default-task-run-workspace-binding", Binding)
+        self.container_resources = self._container_resources("default-container-resource-requirements")
+
+    def enabled(self, flag: str) -> bool:
+        return self._flags.get(flag, "").lower() in ("true", "t", "1")
+
+    def rules_out(self, flag: str, needed: str) -> bool:
+        """Whether the flag is set to something else. Files seldom hold all of a cluster's flags, so unset allows."""
+        return self._flags.get(flag, needed).lower() != needed
+
+    def _data(self, catalog: Catalog, name: str) -> tuple[Origin, dict[str, str]]:
+        config = catalog.get("ConfigMap", "", name)
+        if config is None:
+            return Origin({}), {}
+        data = self._findings.read(config, ConfigMap).data
+        return Origin(config, ("data",)), {key: str(value) for key, value in data.items() if value is not None}
+
+    def _number(self, key: str, default: int) -> int:
+        try:
+            return int(self._defaults.get(key, default))
+        except ValueError:
+            self._findings.refuse(self._origin.at(key), f"{key} is not a whole number. Write one such as {default}.")
+            return default
+
+    def _map(self, key: str) -> dict[Any, Any]:
+        if not (text := self._defaults.get(key)):
+            return {}
+        from moorage.tekton.documents import load  # YAML is slow to import, and most clusters set none of these.
+
+        try:
+            value = load(text)
+            if value is None or isinstance(value, dict):
+                return value or {}
+            cause = "it is not a map"
+        except ValueError as error:
+            cause = str(error)
+        self._findings.refuse(self._origin.at(key), f"{key} cannot be read: {cause}. Correct its YAML.")
+        return {}
+
+    def _embedded(self, key: str, kind: type[T]) -> T | None:
+        value = self._map(key)
+        return self._findings.read_part(value, kind, self._origin.at(key)) if value else None
+
+    def _container_resources(self, key: str) -> dict[str, Requirements]:
+        read = {
+            str(name): self._findings.read_part(value or {}, Requirements, self._origin.at(key))
+            for name, value in self._map(key).items()
+        }
+        return {name: resources for name, resources in read.items() if resources.requests or resources.limits}

@@ -1,0 +1,28 @@
+"""Pod templates, merged as Tekton merges them."""
+
+from msgspec.structs import astuple, replace
+
+from moorage.tekton.core import PodTemplate
+
+
+def merged(template: PodTemplate | None, base: PodTemplate | None) -> PodTemplate | None:
+    """Field by field, so a selector replaces the base's whole. Only volumes are merged, by name."""
+    if template is None or base is None or template is base:
+        return template or base
+    fields = (theirs if ours is None else ours for ours, theirs in zip(astuple(template), astuple(base), strict=True))
+    own = template.volumes or []
+    names = {volume.name for volume in own}
+    return replace(
+        PodTemplate(*fields),
+        volumes=own + [volume for volume in base.volumes or () if volume.name not in names] or None,
+        scheduler_name=template.scheduler_name or base.scheduler_name,
+        host_network=template.host_network or base.host_network,
+    )
+
+
+def for_task_run(template: PodTemplate | None, default: PodTemplate | None) -> PodTemplate | None:
+    """An empty selector or list is lost when the TaskRun is stored, and then the cluster's default fills it."""
+    if template is None or default is None:
+        return template or default
+    stored = replace(template, node_selector=template.node_selector or None, tolerations=template.tolerations or None)
+    return merged(stored, default)
