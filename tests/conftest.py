@@ -1,11 +1,53 @@
-"""Fixtures for tests that need a cluster."""
+"""Fixtures for tests that need a cluster. MOORAGE_TEST_KUBERNETES picks its version.
+
+sandbox      The session's one cluster, with kubelets, volumes and Tekton's stand-in, and no node, class or controller.
+             It is emptied after the test. A fault fails the test, unless the test clears `sandbox.faults`.
+controller   A controller with default flags that leads in that cluster. See also `sandbox.start_controller`.
+plane        That cluster's control plane, with the stand-in stopped.
+own_cluster  For a test that starts a cluster itself: the shared one is down meanwhile. Gives the binaries' folder.
+
+tests/sandbox/manifests.py builds the objects.
+"""
 
 import os
+from contextlib import AsyncExitStack
 
 import pytest
 
+from moorage.sandbox.baseline import Baseline
 from moorage.sandbox.binaries import DEFAULT_VERSION, fetch_binaries
-from moorage.sandbox.plane import ControlPlane
+from moorage.sandbox.cluster import Sandbox
+
+
+class SharedCluster:
+    def __init__(self, binaries):
+        self.binaries = binaries
+        self.sandbox = None
+        self._stack = AsyncExitStack()
+
+    async def up(self):
+        if self.sandbox is None:
+            sandbox = await self._stack.enter_async_context(Sandbox.start(self.binaries))
+            self._baseline = await Baseline.take(sandbox.client)
+            self.sandbox = sandbox
+        self.sandbox.history.clear()
+        return self.sandbox
+
+    async def down(self):
+        self.sandbox = None
+        await self._stack.aclose()
+
+    async def reset(self):
+        sandbox, view = self.sandbox, self.sandbox.view
+        try:
+            await sandbox.quiesce()
+            await self._baseline.restore()
+            await sandbox.until(lambda: not any((view.pods, view.nodes, view.claims, view.runs, view.task_runs)))
+        except BaseException:
+            await self.down()
+            raise
+        sandbox.kubelets.time_scale = 1
+        sandbox.start_tekton()
 
 
 @pytest.fixture(scope="session")
@@ -14,6 +56,52 @@ async def binaries():
 
 
 @pytest.fixture(scope="session")
-async def plane(binaries):
-    async with ControlPlane.start(binaries) as plane:
-        yield plane
+async def shared_cluster(binaries):
+    shared = SharedCluster(binaries)
+    yield shared
+    await shared.down()
+
+
+@pytest.fixture
+async def sandbox(shared_cluster):
+    sandbox = await shared_cluster.up()
+    yield sandbox
+    state = sandbox.dump() if sandbox.faults else ""
+    await shared_cluster.reset()
+    if state:
+        pytest.fail(state, pytrace=False)
+
+
+@pytest.fixture
+async def controller(sandbox):
+    return await sandbox.start_controller()
+
+
+@pytest.fixture
+async def plane(sandbox):
+    await sandbox.stop_tekton()
+    return sandbox.plane
+
+
+@pytest.fixture
+async def own_cluster(shared_cluster):
+    await shared_cluster.down()
+    return shared_cluster.binaries
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the cluster tests, and orders them so that the shared cluster starts once."""
+    for item in items:
+        if "shared_cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.cluster)
+    items.sort(key=lambda item: ("shared_cluster" in item.fixturenames, "own_cluster" in item.fixturenames))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    sandbox = getattr(item, "funcargs", {}).get("sandbox")
+    if report.failed and call.when == "call" and sandbox and call.excinfo.typename != "WaitedInVain":
+        report.sections.append(("sandbox", sandbox.dump()))
+    return report

@@ -26,7 +26,7 @@ TOLERATION_SECONDS = 5
 """How long a pod stays on a node that is not ready. In a real cluster it is five minutes."""
 SCHEDULER_LEASE = path("coordination.k8s.io/v1", "leases", "kube-system", "kube-scheduler")
 CONTROLLERS = (
-    "clusterrole-aggregation", "disruption", "ephemeral-volume", "garbagecollector", "namespace",
+    "clusterrole-aggregation", "disruption", "ephemeral-volume", "garbagecollector", "namespace", "nodelifecycle",
     "persistentvolume-binder", "podgc", "pv-protection", "pvc-protection", "resourcequota", "serviceaccount",
     "statefulset", "taint-eviction-controller",
 )  # fmt: skip
@@ -187,7 +187,7 @@ class ControlPlane:
             "service-cluster-ip-range": "10.96.0.0/24",
             "allow-privileged": "true",
             "profiling": "false",
-            # Simulated nodes are ready from the start, and their taints are kept by `nodes.py`.
+            # Simulated nodes are ready from the start.
             "disable-admission-plugins": "TaintNodesByCondition",
             "default-not-ready-toleration-seconds": TOLERATION_SECONDS,
             "default-unreachable-toleration-seconds": TOLERATION_SECONDS,
@@ -207,7 +207,15 @@ class ControlPlane:
         self._serve("kube-scheduler", {**self._client_flags(), **lease})
 
     def _start_controller_manager(self) -> None:
-        flags = {"leader-elect": "false", "controllers": ",".join(CONTROLLERS), "pvclaimbinder-sync-period": "2s"}
+        flags = {
+            "leader-elect": "false",
+            "controllers": ",".join(CONTROLLERS),
+            "pvclaimbinder-sync-period": "2s",
+            # Simulated nodes send no heartbeats: each is ready until it is told otherwise.
+            "node-monitor-grace-period": "8760h",
+            "node-monitor-period": "1s",
+            "node-eviction-rate": "100",
+        }
         self._serve("kube-controller-manager", {**self._client_flags(), **flags})
 
     def _write_kubeconfig(self, user: str, token: str, namespace: str = "default") -> Path:

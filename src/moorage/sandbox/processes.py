@@ -43,6 +43,7 @@ class Process:
     def start(self) -> None:
         self.stopped = False
         """Whether it was told to end, and so has not crashed."""
+        self.paused = False
         try:
             with self.log_path.open("ab") as log:
                 self._child = subprocess.Popen(
@@ -96,9 +97,11 @@ class Process:
         return self.exit_code
 
     def pause(self) -> None:
+        self.paused = True
         self._child.send_signal(signal.SIGSTOP)
 
     def resume(self) -> None:
+        self.paused = False
         self._child.send_signal(signal.SIGCONT)
 
 

@@ -1,0 +1,276 @@
+"""Simulated kubelets. They run nothing, and refuse whatever a real node would refuse."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable
+
+from moorage.kube.client import STRATEGIC_PATCH, Client
+from moorage.model import names
+from moorage.model.constraints import Constraints
+from moorage.model.errors import Manifest
+from moorage.model.nodes import Node
+from moorage.model.resources import SLOT, Resources
+from moorage.model.tasks import Access
+from moorage.planning.fit import shortage
+from moorage.sandbox import statuses
+from moorage.sandbox.chores import Chores, persist, timestamp
+from moorage.sandbox.history import Fault, History, PodRecord
+from moorage.sandbox.view import View, has_ended, path_to
+from moorage.sandbox.volumes import reach_of
+from moorage.sandbox.workload import Workload, termination_messages
+
+ORPHAN_SECONDS = 1.5
+"""How long a pod outlives its node. The real garbage collector takes about a minute."""
+POLL_SECONDS = 0.02
+SIGTERM_EXIT = 143
+
+
+class _Life:
+    """A pod on its node, from its binding until its final phase is stored."""
+
+    def __init__(self, record: PodRecord) -> None:
+        self.record = record
+        self.workload = Workload.of(record.manifest)
+        self.task: asyncio.Task[None] | None = None
+        self.admitted = False
+        self.rejection: Manifest | None = None
+        self.attached: set[str] = set()
+        self.blocked = ""
+        """Why it has not started."""
+        self.started_at = ""
+        self.exits: dict[str, int] = {}
+        self.messages: dict[str, str] = {}
+        self.failing = self.workload.failing
+        self.stopping = False
+        self.hurry = asyncio.Event()
+        self.due = 0.0
+        """When its present stage ends by itself."""
+
+
+class Kubelets:
+    def __init__(self, client: Client, view: View, history: History, chores: Chores) -> None:
+        self.time_scale = 1.0
+        """Multiplies the length of every task."""
+        self._client, self._view, self._history, self._chores = client, view, history, chores
+        self._lives: dict[str, _Life] = {}
+        self._nodes: dict[str, Node] = {}
+        self._admitted: defaultdict[str, set[_Life]] = defaultdict(set)
+        self._users: defaultdict[tuple[str, str], set[_Life]] = defaultdict(set)
+        view.pods.listeners.append(self._pod_changed)
+        view.nodes.listeners.append(self._node_changed)
+
+    def finish(self, pod: PodRecord, *, failed: bool = False) -> None:
+        """Ends a running pod's steps now or, if they have ended, its sidecars."""
+        life = self._lives[pod.uid]
+        if failed:
+            life.failing = (life.workload.steps or [pod.manifest["spec"]["containers"][0]["name"]])[-1]
+        life.hurry.set()
+
+    def will_end(self, pod: PodRecord) -> bool:
+        """Whether the pod is running towards an end that needs nothing else to happen."""
+        life = self._lives.get(pod.uid)
+        return life is not None and pod.started is not None and life.due < math.inf and self._reports(life)
+
+    def obstacle(self, pod: PodRecord) -> str:
+        """What keeps a bound pod from going on, if anything does."""
+        if (life := self._lives.get(pod.uid)) is None:
+            return ""
+        if not self._reports(life):
+            return f"is on {pod.node}, which is {'not ready' if pod.node in self._nodes else 'gone'}"
+        return "never ends" if life.due == math.inf else life.blocked
+
+    def _node_changed(self, old: Manifest | None, new: Manifest | None) -> None:
+        name = (new or old or {})["metadata"]["name"]
+        if new:
+            self._nodes[name] = Node.from_manifest(new)
+        elif self._view.nodes.get(name) is None:
+            self._nodes.pop(name, None)
+            for life in [life for life in self._lives.values() if life.record.node == name]:
+                self._halt(life)
+                life.task = self._chores.start(self._orphan(life))
+
+    def _pod_changed(self, old: Manifest | None, pod: Manifest | None) -> None:
+        # Room and volumes change hands here, in the order of the watch, which is the order that the scheduler saw.
+        uid = (pod or old or {})["metadata"]["uid"]
+        if pod is None or has_ended(pod):
+            if ended := self._lives.pop(uid, None):
+                self._halt(ended)
+            return
+        if not pod["spec"].get("nodeName"):
+            return
+        if (life := self._lives.get(uid)) is None:
+            life = self._lives[uid] = _Life(self._history.pods[uid])
+            life.task = self._chores.start(self._live(life))
+            if "deletionTimestamp" not in pod["metadata"] and self._admit(life) and not life.rejection:
+                self._attach(life)
+        if "deletionTimestamp" in pod["metadata"] and not life.stopping and life.record.node in self._nodes:
+            life.stopping = True
+            if self._reports(life):
+                self._halt(life)
+            elif life.task:
+                life.task.cancel()
+            life.task = self._chores.start(self._terminate(life))
+
+    def _reports(self, life: _Life) -> bool:
+        node = self._nodes.get(life.record.node)
+        return node is not None and node.ready
+
+    def _fault(self, life: _Life, kind: str, message: str) -> None:
+        pod = life.record
+        self._history.faults.append(Fault(time.monotonic(), kind, pod.node, f"{pod.namespace}/{pod.name}", message))
+
+    def _admit(self, life: _Life) -> bool:
+        """Whether the node has decided. It waits out a new list of pods, which comes in no useful order."""
+        if life.admitted or life.rejection:
+            return True
+        if not (self._reports(life) and self._view.pods.watch.connected):
+            return False
+        pod, node = life.record, self._nodes[life.record.node]
+        room = node.allocatable - Resources.total(other.record.requests + SLOT for other in self._admitted[node.name])
+        selector = Constraints.from_pod_spec(pod.manifest["spec"]).selector
+        if lacking := pod.requests + SLOT - room:
+            reason, message = f"OutOf{min(lacking)}", f"found only {shortage(pod.requests + SLOT, room)} that it needs"
+        elif not selector.matches(node.labels, node.name):
+            reason, message = "NodeAffinity", f"needs a node with {selector}"
+        else:
+            life.admitted = True
+            self._admitted[node.name].add(life)
+            return True
+        self._fault(life, reason, message)
+        life.rejection = statuses.rejected(reason, f"it {message}")
+        return True
+
+    def _attach(self, life: _Life) -> bool:
+        """Takes the claims that it can, and says whether all are mounted. Each obstacle is one fault."""
+        pod, node = life.record, self._nodes.get(life.record.node)
+        for name in pod.claims:
+            claim = self._view.claims.get(name, pod.namespace)
+            if claim is None or node is None:
+                life.blocked = f"waits for the claim {name}, which does not exist"
+                return False
+            volume = self._view.volumes.get(claim["spec"].get("volumeName", ""))
+            if conflict := self._conflict(life, claim, volume, node):
+                if life.blocked != conflict[1]:
+                    self._fault(life, *conflict)
+                life.blocked = conflict[1]
+                return False
+            life.attached.add(name)
+            self._users[pod.namespace, name].add(life)
+            if volume is None:
+                life.blocked = f"waits for the claim {name}, which is not bound"
+                return False
+        life.blocked = ""
+        return True
+
+    def _conflict(self, life: _Life, claim: Manifest, volume: Manifest | None, node: Node) -> tuple[str, str] | None:
+        name, access = claim["metadata"]["name"], Access.of(claim["spec"]["accessModes"])
+        if volume and not reach_of(volume).matches(node.labels, node.name):
+            return "VolumeNodeAffinity", f"needs the claim {name}, which attaches only where {reach_of(volume)}"
+        others = [other.record for other in self._users.get((life.record.namespace, name), ()) if other is not life]
+        if access is Access.ONE_POD and others:
+            return "ReadWriteOncePod", f"needs the claim {name}, which pod {others[0].name} is using"
+        if access is Access.ONE_NODE and (elsewhere := {other.node for other in others} - {node.name}):
+            return "MultiAttach", f"needs the claim {name}, which is attached to {min(elsewhere)}"
+        return None
+
+    def _release(self, life: _Life) -> None:
+        pod = life.record
+        if pod.running:
+            pod.ended = time.monotonic()
+        self._admitted[pod.node].discard(life)
+        for name in life.attached:
+            self._users[pod.namespace, name].discard(life)
+            if not self._users[pod.namespace, name]:
+                del self._users[pod.namespace, name]
+        life.attached.clear()
+
+    def _halt(self, life: _Life) -> None:
+        if life.task:
+            life.task.cancel()
+        self._release(life)
+
+    async def _live(self, life: _Life) -> None:
+        pod, workload = life.record, life.workload
+        while not self._admit(life):
+            if pod.node not in self._nodes and self._view.nodes.watch.connected and _age(pod) > ORPHAN_SECONDS:
+                return await self._collect(life)
+            await asyncio.sleep(POLL_SECONDS)
+        if life.rejection:
+            return await self._report(life, life.rejection)
+        await _when(lambda: self._reports(life) and self._attach(life))
+        pod.started, life.started_at = time.monotonic(), timestamp()
+        await self._stage(life, workload.seconds)
+        # Tekton's entrypoint skips the steps after a failed one, and exits with 1 for each.
+        failed = workload.steps[workload.steps.index(life.failing) :] if life.failing in workload.steps else ()
+        life.exits = dict.fromkeys(workload.steps, 0) | dict.fromkeys(failed or filter(None, [life.failing]), 1)
+        life.messages = {} if life.failing else termination_messages(pod.manifest, self._task_spec(pod))
+        if workload.linger:
+            await self._stage(life, workload.linger)
+        await self._end(life, 0)
+        return None
+
+    async def _stage(self, life: _Life, seconds: float) -> None:
+        life.due = time.monotonic() + (seconds if seconds == math.inf else seconds * self.time_scale)
+        await self._report(life, statuses.pod_status(life.record.manifest, life.started_at, life.exits, life.messages))
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(life.hurry.wait(), None if seconds == math.inf else life.due - time.monotonic())
+        life.hurry.clear()
+        life.due = time.monotonic()
+
+    async def _end(self, life: _Life, code: int) -> None:
+        """`code` is the exit code of the containers that are still running."""
+        pod = life.record.manifest
+        await _when(lambda: self._reports(life))
+        self._release(life)
+        life.exits = {c["name"]: life.exits.get(c["name"], code) for c in pod["spec"]["containers"]}
+        status = statuses.pod_status(pod, life.started_at, life.exits, life.messages, sandbox_up=False)
+        await self._report(life, status if life.started_at else {"phase": "Failed"})
+
+    async def _terminate(self, life: _Life) -> None:
+        pod = life.record
+        await _when(lambda: self._reports(life))
+        if pod.manifest["metadata"].get("deletionGracePeriodSeconds") or pod.manifest["metadata"].get("finalizers"):
+            # From here on, the sight of its final phase must not cancel the deletion.
+            life.task = None
+            # A server leaves cleanly when it is told to; a step that is cut short has failed.
+            await self._end(life, SIGTERM_EXIT if life.workload.steps and not life.exits else 0)
+            await self._remove(pod)
+
+    async def _orphan(self, life: _Life) -> None:
+        await asyncio.sleep(ORPHAN_SECONDS)
+        await self._collect(life)
+
+    async def _collect(self, life: _Life) -> None:
+        life.task = None
+        await self._write(life.record, statuses.orphaned())
+        await self._remove(life.record)
+
+    async def _report(self, life: _Life, status: Manifest) -> None:
+        await _when(lambda: self._reports(life) or not life.record.live)
+        await self._write(life.record, status)
+
+    async def _write(self, pod: PodRecord, status: Manifest) -> None:
+        # With the UID, a patch meant for an earlier pod of this name is refused as a change of that field.
+        where, patch = f"{path_to(pod.manifest)}/status", {"metadata": {"uid": pod.uid}, "status": status}
+        await persist(lambda: self._client.send("PATCH", where, patch, kind=STRATEGIC_PATCH), moot=(404, 409, 422))
+
+    async def _remove(self, pod: PodRecord) -> None:
+        await persist(lambda: self._client.delete(path_to(pod.manifest), grace=0, uid=pod.uid))
+
+    def _task_spec(self, pod: PodRecord) -> Manifest:
+        owners = pod.manifest["metadata"].get("ownerReferences") or ()
+        name = next((owner["name"] for owner in owners if owner["kind"] == "TaskRun"), pod.labels.get(names.TASK_RUN))
+        run = self._view.task_runs.get(name or "", pod.namespace) or {}
+        return (run.get("status") or {}).get("taskSpec") or (run.get("spec") or {}).get("taskSpec") or {}
+
+
+def _age(pod: PodRecord) -> float:
+    return time.monotonic() - (pod.bound or pod.created)
+
+
+async def _when(condition: Callable[[], bool]) -> None:
+    while not condition():
+        await asyncio.sleep(POLL_SECONDS)
