@@ -4,10 +4,12 @@ import sys
 
 import typer
 
+from moorage.cli.plan import plan
 from moorage.cli.terminal import printable
 from moorage.model.errors import MoorageError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(plan)
 
 
 @app.callback()

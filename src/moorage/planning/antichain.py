@@ -43,7 +43,8 @@ class Antichain:
         With no such taker the flow is complete, and the tasks that were reached only as givers are the antichain.
         """
         givers = all_givers = self._offering
-        all_takers, levels = 0, []
+        all_takers = 0
+        levels: list[int] = []
         while givers:
             takers = 0
             for i in members(givers):

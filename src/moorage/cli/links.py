@@ -1,0 +1,92 @@
+"""Makes the references of runs work in a cluster that has no resolvers and no `--tasks`."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from moorage.files.documents import DEFAULT_NAMESPACE, dig, maps_in
+from moorage.files.kinds import DEFINITIONS
+from moorage.files.runs import references
+from moorage.model.errors import Manifest
+from moorage.tekton.catalog import Catalog
+from moorage.tekton.convert import to_v1
+from moorage.tekton.reading import Findings
+from moorage.tekton.resolve import Library
+from moorage.tekton.schema import Ref
+
+
+class Links:
+    """Copies each definition that a run uses into the run's namespace, and has the run refer to the copy by name."""
+
+    def __init__(self, catalog: Catalog, add: Callable[[Manifest], Manifest]) -> None:
+        """`add` puts a copy of an object among those to create, and returns that copy to be changed."""
+        self._catalog = catalog
+        self._add = add
+        self._libraries: dict[str, Library] = {}
+        self._copies: dict[tuple[int, str], Manifest] = {}
+        self._names: set[tuple[str, str, str]] = set()
+        self._linked: set[int] = set()
+        self.stood_in: dict[int, None] = {}
+        """The identities of the objects that were taken by name alone for a resolver's."""
+
+    def add(self, obj: Manifest) -> None:
+        copy = self._add(obj)
+        if obj["kind"] in DEFINITIONS:
+            self._copies[id(obj), _namespace(obj)] = copy
+            self._names.add((obj["kind"], _namespace(obj), obj["metadata"]["name"]))
+
+    def add_run(self, run: Manifest, used: Iterable[Manifest]) -> Manifest:
+        """`used` is what its prediction looked up, which includes what is referred to by a parameter."""
+        copy, namespace = self._add(run), _namespace(run)
+        ref = dig(copy, "spec", "pipelineRef")
+        if ref and dig(run, "status", "pipelineSpec") and self.target("Pipeline", ref, namespace) is None:
+            del copy["spec"]["pipelineRef"]
+            copy["spec"]["pipelineSpec"] = to_v1(run)["status"]["pipelineSpec"]
+        self._link(copy, namespace)
+        for obj in used:
+            if obj["kind"] in DEFINITIONS:
+                self._place(obj, namespace)
+        return copy
+
+    def target(self, kind: str, ref: Any, namespace: str) -> Manifest | None:
+        if namespace not in self._libraries:
+            self._libraries[namespace] = Library(self._catalog, namespace, Findings(strict=False))
+        try:
+            return self._libraries[namespace].locate(kind, msgspec.convert(ref, Ref), "")
+        except msgspec.ValidationError:
+            return None
+
+    def _link(self, obj: Manifest, namespace: str) -> None:
+        for kind, ref in references(obj.get("spec")):
+            if target := self.target(kind, ref, namespace):
+                if ref.get("resolver") not in (None, "", "cluster"):
+                    self.stood_in[id(target)] = None
+                name = self._place(target, namespace)
+            else:
+                # Tekton fills in a parameter in a plain name as it does in a resolver's.
+                name = next((str(p.get("value")) for p in maps_in(ref.get("params")) if p.get("name") == "name"), "")
+                if "$(" not in name:
+                    continue
+            if ref.get("resolver") or ref.get("name") != name:
+                ref.clear()
+                ref["name"] = name
+
+    def _place(self, definition: Manifest, namespace: str) -> str:
+        """The name of the definition's copy in that namespace."""
+        copy = self._copies.get((id(definition), namespace))
+        if copy is None:
+            copy = self._copies[id(definition), namespace] = self._add(definition)
+            meta = copy["metadata"]
+            while (copy["kind"], namespace, meta["name"]) in self._names:
+                meta["name"] += "-resolved"
+            meta["namespace"] = namespace
+            self._names.add((copy["kind"], namespace, meta["name"]))
+        if id(copy) not in self._linked:
+            self._linked.add(id(copy))
+            self._link(copy, namespace)
+        return str(copy["metadata"]["name"])
+
+
+def _namespace(obj: Manifest) -> str:
+    return str(obj["metadata"].get("namespace") or DEFAULT_NAMESPACE)

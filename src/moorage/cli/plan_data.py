@@ -1,0 +1,108 @@
+"""The plan for scripts. Fields may be added to it, but none is removed or renamed."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import or_
+from typing import Any
+
+import yaml
+
+from moorage.cli.plan_report import Report
+from moorage.files.scalars import ScalarError, resolve
+from moorage.model.errors import Manifest
+from moorage.model.resources import PODS
+from moorage.model.selectors import ANYWHERE
+from moorage.model.tasks import Task
+from moorage.planning.graph import Graph
+from moorage.planning.outlook import GroupOutlook, Outlook
+
+
+def as_json(report: Report) -> str:
+    return json.dumps(_report(report), indent=2)
+
+
+def as_yaml(report: Report) -> str:
+    dumper: Any = type("Dumper", (yaml.CSafeDumper if yaml.__with_libyaml__ else yaml.SafeDumper,), {})
+    dumper.add_representer(str, _quoted_where_needed)
+    return yaml.dump(_report(report), Dumper=dumper, sort_keys=False, width=120).rstrip("\n")
+
+
+def _quoted_where_needed(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
+    """PyYAML would leave `y` and `1e3` bare, which Kubernetes' tools do not read as text."""
+    try:
+        bare = resolve(text) == text
+    except ScalarError:
+        bare = False
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=None if bare else '"')
+
+
+def _report(report: Report) -> Manifest:
+    return {"runs": [_run(outlook) for outlook in report.outlooks], "notes": report.notes}
+
+
+def _run(outlook: Outlook) -> Manifest:
+    parts: dict[str, list[Task]] = {}
+    for task in outlook.run.tasks:
+        parts.setdefault(task.pipeline_task, []).append(task)
+    return {
+        "name": outlook.run.name,
+        "namespace": outlook.run.namespace,
+        "mode": outlook.mode.value,
+        "tasks": [_task(name, alike, outlook.graph) for name, alike in parts.items()],
+        "groups": [_group(group) for group in outlook.groups],
+        "unknown": list(outlook.run.unknown),
+        "warnings": list(outlook.warnings),
+        "problems": list(outlook.problems),
+    }
+
+
+def _task(name: str, parts: Sequence[Task], graph: Graph) -> Manifest:
+    first = parts[0]
+    flags = {"skipped": first.skipped, "conditional": first.conditional, "finally": first.final, "custom": first.custom}
+    return {
+        "name": name,
+        **_pods(parts),
+        "after": _names(graph.nearest_before(first.name)),
+        **{flag: value for flag, value in flags.items() if value},
+        **({"parts": [{"combinations": list(p.combinations), **_pods([p])} for p in parts]} if parts[1:] else {}),
+        "unknown": list(dict.fromkeys(sentence for part in parts for sentence in part.unknown)),
+    }
+
+
+def _pods(parts: Sequence[Task]) -> Manifest:
+    """Of pods that differ: the largest request, every claim, and the constraints that all of them have."""
+    first, all_constraints = parts[0].constraints, [part.constraints for part in parts]
+    fields = {
+        "pods": sum(part.pods for part in parts),
+        "requests": reduce(or_, (part.requests for part in parts)).to_manifest(),
+        "claims": sorted({str(claim) for part in parts for claim in part.claims}),
+        "nodeSelector": dict(
+            pair for pair in first.node_selector if all(pair in c.node_selector for c in all_constraints)
+        ),
+    }
+    if first.node_affinity != ANYWHERE and all(c.node_affinity == first.node_affinity for c in all_constraints):
+        fields["nodeAffinity"] = first.node_affinity.to_node_selector()
+    if tolerations := [t for t in first.tolerations if all(t in c.tolerations for c in all_constraints)]:
+        fields["tolerations"] = [toleration.to_manifest() for toleration in tolerations]
+    return fields
+
+
+def _group(outlook: GroupOutlook) -> Manifest:
+    group, peak, hosting = outlook.group, outlook.peak, outlook.hosting
+    by_name = {task.name: task for task in group.tasks}
+    fields = {
+        "tasks": _names(group.tasks),
+        "claims": sorted(map(str, group.claims)),
+        "peak": peak.resources.without(PODS).to_manifest(),
+        "peakPods": peak.resources[PODS] // 1000,
+        "peakTasks": {resource: _names(map(by_name.__getitem__, names)) for resource, names in peak.tasks.items()},
+        "peakIsExact": peak.exact,
+    }
+    if hosting:
+        fields["nodes"] = {"atOnce": list(hosting.at_once), "inTurns": hosting.in_turns, "refused": hosting.refused}
+    return fields
+
+
+def _names(tasks: Iterable[Task]) -> list[str]:
+    return list(dict.fromkeys(task.pipeline_task for task in tasks))

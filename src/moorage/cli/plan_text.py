@@ -1,0 +1,175 @@
+"""The plan for people: plain ASCII lines that read as well in a CI log, and colour only as an extra."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+
+import typer
+
+from moorage.cli.plan_report import Report
+from moorage.cli.terminal import printable
+from moorage.model.quantity import counts_bytes, format_quantity
+from moorage.model.resources import PODS
+from moorage.model.selectors import ANYWHERE
+from moorage.model.tasks import Access, Claim, Task
+from moorage.planning.hosting import Hosting
+from moorage.planning.outlook import GroupOutlook, Outlook
+from moorage.planning.wording import by_reason, claim_name, counted, listed
+
+_MOST_REASONS = 6
+_WIDEST = 120
+
+
+def as_text(report: Report) -> str:
+    sections = [section for outlook in report.outlooks for section in _run(outlook)]
+    sections += [_labelled("Note", report.notes, "blue", indent=0), _verdict(report)]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def amount(thousandths: int, resource: str) -> str:
+    """As a manifest would say it, but rounded where that would be a long count of bytes."""
+    exact = format_quantity(thousandths, resource)
+    if counts_bytes(resource) and exact.isdecimal() and thousandths >= 2**20 * 1000:
+        unit, size = ("Gi", 2**30) if thousandths >= 2**30 * 1000 else ("Mi", 2**20)
+        return f"~{thousandths / 1000 / size:.1f}{unit}"
+    return exact
+
+
+def _run(outlook: Outlook) -> Iterator[list[str]]:
+    run = outlook.run
+    tasks, pods = len({task.pipeline_task for task in run.tasks}), sum(task.pods for task in run.tasks)
+    title = typer.style(_line(f"PipelineRun {run.namespace}/{run.name}"), bold=True)
+    yield [f"{title}: {counted(tasks, 'task')}, {counted(pods, 'pod')}, mode {outlook.mode}"]
+    for number, group in enumerate(outlook.groups, 1):
+        yield from _group(number, group)
+    grouped = {task.name for group in outlook.groups for task in group.group.tasks}
+    if others := [task for task in outlook.graph.order if task.pods and task.name not in grouped]:
+        yield [f"  {typer.style('In no group', bold=True)}, so placed by the scheduler alone", *_tasks(others)]
+    if podless := [task for task in outlook.graph.order if not task.pods]:
+        yield [f"  {typer.style('No pod', bold=True)}", *_table([[t.name, _why_no_pod(t)] for t in podless])]
+    unknown: dict[str, dict[str, None]] = {}
+    for task in run.tasks:
+        for sentence in task.unknown:
+            unknown.setdefault(sentence, {})[task.pipeline_task] = None
+    yield [
+        *_labelled("Unknown", [*run.unknown, *(f"{listed([*names])}: {s}" for s, names in unknown.items())], "magenta"),
+        *_labelled("Warning", outlook.warnings, "yellow"),
+        *_labelled("Cannot finish", outlook.problems, "red"),
+    ]
+
+
+def _group(number: int, outlook: GroupOutlook) -> Iterator[list[str]]:
+    group, peak = outlook.group, outlook.peak
+    shares = f", on one node for {listed([*map(_claim, group.claims)], most=8)}" if group.claims else ", the whole run"
+    yield [f"  {typer.style(f'Group {number}', bold=True)}{_line(shares)}", *_tasks(group.tasks)]
+    names = {task.name: task.name + (f" x{task.pods}" if _side_by_side(task) else "") for task in group.tasks}
+    rows = [
+        ["", resource, amount(peak.resources[resource], resource), _sum([names[name] for name in peak.tasks[resource]])]
+        for resource in _in_order(peak.resources)
+    ]
+    rows[0][0] = "Peak" if peak.exact else "Peak, at most"
+    lines = _table(rows)
+    if any(task.unknown for task in group.tasks):
+        lines += _wrapped("Some of its tasks are not fully known, so the peak may differ.", 4)
+    yield lines
+    if outlook.hosting:
+        yield list(_nodes(outlook.hosting))
+
+
+def _side_by_side(task: Task) -> bool:
+    return task.pods > 1 and all(claim.access is not Access.ONE_POD for claim in task.claims)
+
+
+def _sum(names: Sequence[str]) -> str:
+    return " + ".join(names if len(names) <= 6 else [*names[:5], f"{len(names) - 5:,} more"])
+
+
+def _claim(claim: Claim) -> str:
+    return claim_name(claim) + (" (one pod at a time)" if claim.access is Access.ONE_POD else "")
+
+
+def _in_order(resources: Iterable[str]) -> list[str]:
+    return sorted(set(resources), key=lambda name: ({"cpu": 0, "memory": 1, PODS: 3}.get(name, 2), name))
+
+
+def _tasks(tasks: Sequence[Task]) -> list[str]:
+    resources = _in_order(["cpu", "memory", *(name for task in tasks for name in task.requests)])
+    rows = [["TASK", "PODS", *(name.upper() for name in resources), "CLAIMS", "NOTES"]]
+    for task in tasks:
+        requests = [amount(task.requests[name], name) if task.requests[name] else "-" for name in resources]
+        if task.unknown and not task.requests:
+            requests = ["?"] * len(resources)
+        claims = ", ".join(claim.workspace or claim.name for claim in task.claims)
+        rows.append([task.name, str(task.pods), *requests, claims, ", ".join(_notes(task))])
+    used = [column for column in range(len(rows[0])) if any(row[column] for row in rows[1:])]
+    header, *lines = _table([[row[column] for column in used] for row in rows])
+    return [typer.style(header, dim=True), *lines]
+
+
+def _notes(task: Task) -> Iterator[str]:
+    if task.final:
+        yield "finally"
+    if task.conditional:
+        yield "may be skipped"
+    if task.constraints.selector != ANYWHERE:
+        yield f"needs {task.constraints.selector}"
+
+
+def _why_no_pod(task: Task) -> str:
+    return f"skipped: {task.skipped}" if task.skipped else "custom task" if task.custom else "child pipeline"
+
+
+def _nodes(hosting: Hosting) -> Iterator[str]:
+    rows = [("yes", "green", listed(hosting.at_once, most=6))] if hosting.at_once else []
+    for word, colour, reasons in (("in turns", "yellow", hosting.in_turns), ("no", "red", hosting.refused)):
+        rows += [(word, colour, f"{nodes}: {reason}") for nodes, reason in by_reason(reasons, _MOST_REASONS)]
+    width = max(len(word) for word, _, _ in rows)
+    for row, (word, colour, text) in enumerate(rows):
+        first, *rest = _wrapped(text, 13 + width)
+        yield f"    {'' if row else 'Nodes':5}  {typer.style(word.ljust(width), fg=colour)}  {first.lstrip()}"
+        yield from rest
+
+
+def _verdict(report: Report) -> list[str]:
+    outlooks, nodes = report.outlooks, f"the {counted(report.nodes, 'node')} given".replace(" 1 ", " ")
+    if stuck := [f"{o.run.namespace}/{o.run.name}" for o in outlooks if o.problems]:
+        share = f"{len(stuck)} of {len(outlooks)} runs" if len(outlooks) > 1 else "The run"
+        colour, text = "red", f"{share} can never finish: {listed(stuck)}."
+    elif not report.nodes:
+        return _wrapped("To see which nodes can host each group, add the output of `kubectl get nodes -o yaml`.", 0)
+    else:
+        known = not any(o.run.unknown or any(task.unknown for task in o.run.tasks) for o in outlooks)
+        warnings = sum(len(outlook.warnings) for outlook in outlooks)
+        text = f"{'Every run' if len(outlooks) > 1 else 'The run'} can finish on {nodes}"
+        text += ("" if known else ", as far as is known") + (
+            f", with {counted(warnings, 'warning')}." if warnings else "."
+        )
+        colour = "green" if known and not warnings else "yellow"
+    return [typer.style(line, fg=colour, bold=True) for line in _wrapped(text, 0)]
+
+
+def _labelled(label: str, texts: Iterable[str], colour: str, indent: int = 2) -> list[str]:
+    lines = []
+    for text in texts:
+        first, *rest = _wrapped(text, indent + len(label) + 2)
+        lines += [f"{'':{indent}}{typer.style(f'{label}:', fg=colour, bold=True)} {first.lstrip()}", *rest]
+    return lines
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    cells = [[_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["    " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def _wrapped(text: str, indent: int) -> list[str]:
+    """Only for a terminal: a log is searched by line."""
+    width = min(shutil.get_terminal_size().columns, _WIDEST) if sys.stdout.isatty() else sys.maxsize
+    lines = textwrap.wrap(_line(text), max(width - indent, 30), break_long_words=False, break_on_hyphens=False)
+    return [" " * indent + line for line in lines]
+
+
+def _line(text: str) -> str:
+    """A line break in a name could pass for a line of the plan, or for a command to the CI system."""
+    return printable(text).replace("\n", "\\n")

@@ -1,0 +1,37 @@
+"""The kinds of object that Moorage uses."""
+
+from moorage.files.documents import Document
+
+TEKTON = "tekton.dev"
+SANDBOX = "sandbox.moorage.dev"
+DEFINITIONS = ("Pipeline", "Task", "StepAction")
+RUNS = ("PipelineRun", "TaskRun")
+CLUSTER_SCOPED = ("Node", "Namespace", "PersistentVolume", "StorageClass", "RuntimeClass", "PriorityClass")
+
+_CORE = (
+    *("Node", "Namespace", "PersistentVolume", "PersistentVolumeClaim", "Pod", "ResourceQuota", "LimitRange"),
+    *("ServiceAccount", "ConfigMap", "Secret"),
+)
+_VERSIONS = {
+    **dict.fromkeys(_CORE, ("v1",)),
+    **dict.fromkeys(("Pipeline", "Task", *RUNS), ("tekton.dev/v1", "tekton.dev/v1beta1")),
+    "StepAction": ("tekton.dev/v1beta1", "tekton.dev/v1alpha1"),
+    "StorageClass": ("storage.k8s.io/v1",),
+    "RuntimeClass": ("node.k8s.io/v1",),
+    "PriorityClass": ("scheduling.k8s.io/v1",),
+}
+_BY_LOWER_CASE = {kind.lower(): kind for kind in _VERSIONS}
+
+
+def is_used(document: Document) -> bool:
+    """Raises where such a kind is misspelled or has a wrong version, since skipping it would hide that."""
+    version = document.obj["apiVersion"]
+    if version in _VERSIONS.get(document.kind, ()) or version == f"{SANDBOX}/v1":
+        return True
+    kind = _BY_LOWER_CASE.get(document.kind.lower())
+    # Other projects have a Pipeline or a Node too, in groups of their own.
+    if kind is None or document.group.lower() not in ("", "tekton", _VERSIONS[kind][0].rpartition("/")[0]):
+        return False
+    if kind != document.kind:
+        raise document.error(("kind",), f"there is no such kind. Write {kind}.")
+    raise document.error(("apiVersion",), f"{version} has no {kind}. Write {' or '.join(_VERSIONS[kind])}.")

@@ -1,0 +1,230 @@
+"""Builds values from YAML or JSON text, within the limits.
+
+libyaml only scans: its events are put together here with no recursion, so depth and aliases are checked as they come.
+"""
+
+import gc
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import yaml
+
+from moorage.files import helm
+from moorage.files.limits import MAX_ALIASED_BYTES, MAX_DEPTH, MAX_OBJECTS, MAX_VALUES, MIB, Allowance
+from moorage.files.scalars import ScalarError, as_key, resolve, resolve_tagged
+from moorage.files.source import Source
+from moorage.files.syntax import explain
+from moorage.model.errors import describe
+
+MERGE = "<<"
+_NO_KEY: Any = object()
+_MERGE_KEY: Any = object()
+_JSON_START = re.compile(rb"\s*(?:\[\s*)?\{\s*\"")
+_NEXT_JSON_DOCUMENT = re.compile(rb"(\}\s*\n)(?=\{)")
+_JSON_ESCAPE = re.compile(rb"\\\\|\\u([dD][89abAB][0-9a-fA-F]{2})\\u([dD][c-fC-F][0-9a-fA-F]{2})")
+
+
+def events(text: bytes) -> Callable[[], Any]:
+    """Gives the next event at each call, and then None."""
+    loader: Any = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
+    return loader(text).get_event  # type: ignore[no-any-return]
+
+
+def json_as_yaml(source: Source) -> Source:
+    """Rewrites, on the same lines, the two things in JSON that are not YAML: streams, and surrogate pairs."""
+    if not _JSON_START.match(source.text):
+        return source
+
+    def one_escape(found: re.Match[bytes]) -> bytes:
+        if not found[1]:
+            return found[0]
+        return b"\\U%08x" % ord(bytes.fromhex((found[1] + found[2]).decode()).decode("utf-16-be"))
+
+    return replace(source, text=_JSON_ESCAPE.sub(one_escape, _NEXT_JSON_DOCUMENT.sub(rb"\1--- ", source.text)))
+
+
+def parse(source: Source, allowance: Allowance) -> list[tuple[int, Any]]:
+    """Each document with the line where it starts. What an alias repeats is shared, so values must not be changed."""
+    builder = _Builder(source, allowance)
+    try:
+        with _no_collection():
+            return builder.build()
+    except yaml.YAMLError as error:
+        line, problem = explain(source, error)
+    except (ScalarError, _Refused) as error:
+        line, problem = builder.line, str(error)
+    line, problem = helm.blame(source, line) or (line, problem)
+    raise source.error(line, problem, builder.subject())
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Nothing built here has a cycle, and looking for one takes a third of the time on a large file."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+class _Refused(Exception):
+    """The message has the cause and the remedy."""
+
+
+@dataclass(slots=True)
+class _Anchor:
+    value: Any
+    values: int
+    size: int
+    depth: int
+
+
+class _Builder:
+    def __init__(self, source: Source, allowance: Allowance) -> None:
+        self._source = source
+        self._allowance = allowance
+        self._anchors: dict[str, _Anchor] = {}
+        self._open: list[tuple[Any, Any, Any, int, int]] = []
+        """Each unfinished map or list, its key in its parent, its first event, and two counters as they were then."""
+        self._merged: dict[int, set[str]] = {}
+        """By depth, the keys of an unfinished map that only a merge has set."""
+        self.line = 1
+
+    def subject(self) -> str:
+        """The object that was being read, as far as it got."""
+        started = [value for value, *_ in self._open[:3] if isinstance(value, dict) and "kind" in value]
+        return describe(started[-1]) if started and isinstance(started[-1]["kind"], str) else ""
+
+    def build(self) -> list[tuple[int, Any]]:
+        """One loop with its state in locals, because a large cluster's nodes are millions of events."""
+        next_event, open_ = events(self._source.text), self._open
+        scalar_event, has_template = yaml.ScalarEvent, b"{{" in self._source.text
+        documents: list[tuple[int, Any]] = []
+        known: dict[str, Any] = {MERGE: MERGE}
+        parent: Any = None
+        key = _NO_KEY
+        count = ceiling = 0
+        event: Any = None
+        try:
+            while (event := next_event()) is not None:
+                kind = type(event)
+                if kind is scalar_event:
+                    count += 1
+                    value = text = event.value
+                    if event.tag:
+                        value = resolve_tagged(event.tag, text)
+                    elif not event.style:
+                        value = known[text] if text in known else known.setdefault(text, resolve(text))
+                        if value is MERGE and key is _NO_KEY and type(parent) is dict:
+                            key = _MERGE_KEY
+                            continue
+                    if has_template and "{{" in text and event.style not in ("|", ">"):
+                        self._refuse_helm(text, key)
+                    if event.anchor:
+                        self._anchors[event.anchor] = _Anchor(value, 1, len(text), 0)
+                elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+                    parent = {} if kind is yaml.MappingStartEvent else []
+                    open_.append((parent, key, event, count, self._allowance.aliased))
+                    key = _NO_KEY
+                    count += 1
+                    self._check_depth(0)
+                    continue
+                elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+                    value, key, event = self._close(event, count)
+                    parent = open_[-1][0] if open_ else None
+                    if type(parent) is list and self._in_list_of_objects():
+                        ceiling = self._next_object(count)
+                elif kind is yaml.AliasEvent:
+                    anchor = self._expand(event.anchor)
+                    value, count = anchor.value, count + anchor.values
+                else:
+                    if kind is yaml.DocumentStartEvent:
+                        self._anchors.clear()
+                        ceiling, start = self._next_object(count), event.start_mark.line + 1
+                    continue
+
+                if count > ceiling:
+                    raise _Refused(f"the object has more than {MAX_VALUES:,} values, aliases expanded. Split it up.")
+                if parent is None:
+                    documents.append((start, value))
+                elif type(parent) is list:
+                    parent.append(value)
+                elif key is _NO_KEY:
+                    key = value if type(value) is str else as_key(value)
+                else:
+                    if key in parent or key is _MERGE_KEY:
+                        self._set_again(parent, key, value)
+                    else:
+                        parent[key] = value
+                    key = _NO_KEY
+        finally:
+            self.line = event.start_mark.line + 1 if event else 1
+        return documents
+
+    def _close(self, end: Any, count: int) -> tuple[Any, Any, Any]:
+        if self._merged:
+            self._merged.pop(len(self._open), None)
+        value, key, start, count_before, aliased_before = self._open.pop()
+        if start.anchor:
+            size = end.end_mark.index - start.start_mark.index + aliased_before - self._allowance.aliased
+            self._anchors[start.anchor] = _Anchor(value, count - count_before, size, self._depth_of(value))
+        return value, key, start
+
+    def _depth_of(self, value: Any) -> int:
+        depth, level = 0, [value]
+        while level:
+            depth += 1
+            inner = (child for v in level for child in (v.values() if type(v) is dict else v))
+            level = list({id(child): child for child in inner if type(child) in (dict, list)}.values())
+        return depth
+
+    def _expand(self, name: str) -> _Anchor:
+        anchor = self._anchors.get(name)
+        if anchor is None:
+            raise _Refused(
+                f"*{name} refers to no anchor that ends before it in this document. "
+                f"Define &{name} first or, if this is text, put it in quotes."
+            )
+        self._allowance.aliased -= anchor.size
+        if self._allowance.aliased < 0:
+            raise _Refused(f"aliases stand for more than {MAX_ALIASED_BYTES // MIB} MiB of text. Use fewer of them.")
+        self._check_depth(anchor.depth)
+        return anchor
+
+    def _check_depth(self, further: int) -> None:
+        if len(self._open) + further > MAX_DEPTH:
+            raise _Refused(f"maps and lists are nested more than {MAX_DEPTH} deep. Flatten them.")
+
+    def _in_list_of_objects(self) -> bool:
+        return len(self._open) == 1 or (len(self._open) == 2 and self._open[1][1] == "items")
+
+    def _next_object(self, count: int) -> int:
+        """The count of values at which the next object is too large."""
+        self._allowance.objects -= 1
+        if self._allowance.objects < 0:
+            raise _Refused(f"the input has more than {MAX_OBJECTS:,} objects. Give less at a time.")
+        return count + MAX_VALUES
+
+    def _set_again(self, parent: dict[str, Any], key: Any, value: Any) -> None:
+        """As in kubectl, and unlike in the YAML standard, a merge overrides the keys that stand before it."""
+        merged = self._merged.setdefault(len(self._open), set())
+        if key is _MERGE_KEY:
+            for other in reversed(value) if type(value) is list else [value]:
+                if type(other) is not dict:
+                    raise _Refused("<< merges something that is not a map. Give it a map, or a list of maps.")
+                merged.update(other)
+                parent.update(other)
+        elif key in merged or parent[key] == value:
+            merged.discard(key)
+            parent[key] = value
+        else:
+            raise _Refused(f"the key {key!r} is given twice. Remove one or, between two objects, add a line `---`.")
+
+    def _refuse_helm(self, text: str, key: Any) -> None:
+        if problem := helm.in_value(text, self._open[-1][1] if key is _NO_KEY and self._open else key):
+            raise _Refused(problem)

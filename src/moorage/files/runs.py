@@ -1,0 +1,94 @@
+"""Completes what files leave to the moment when a run is made: the run itself, its namespace, its remote Tasks."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from moorage.files.documents import Document, dig, maps_in
+from moorage.files.placeholders import PIPELINES_AS_CODE, made_up
+from moorage.model.errors import Manifest
+from moorage.model.names import MODE
+
+_CLAIM_TEMPLATE = {"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}}
+
+
+def references(spec: Any) -> Iterator[tuple[str, Manifest]]:
+    """Each reference in the spec of a run, a Pipeline or a Task, with the kind that it refers to."""
+    for field, kind in (("pipelineRef", "Pipeline"), ("taskRef", "Task"), ("ref", "StepAction")):
+        ref = dig(spec, field)
+        is_custom = dig(ref, "apiVersion") and dig(ref, "kind")
+        if isinstance(ref, dict) and not is_custom:
+            yield kind, ref
+    for field in ("pipelineSpec", "taskSpec"):
+        if inner := dig(spec, field):
+            yield from references(inner)
+    for field in ("tasks", "finally", "steps"):
+        for inner in maps_in(dig(spec, field)):
+            yield from references(inner)
+
+
+def run_for(pipeline: Document, name: str) -> Manifest:
+    """A run as `tkn pipeline start` would make it: a new claim for each workspace that must be bound."""
+    spec: Manifest = {"pipelineRef": {"name": pipeline.name}}
+    if params := [p for p in maps_in(dig(pipeline.obj, "spec", "params")) if p.get("default") is None]:
+        spec["params"] = [{"name": str(p.get("name")), "value": _value_for(p)} for p in params]
+    if workspaces := [w for w in maps_in(dig(pipeline.obj, "spec", "workspaces")) if not w.get("optional")]:
+        spec["workspaces"] = [{"name": str(w.get("name")), "volumeClaimTemplate": _CLAIM_TEMPLATE} for w in workspaces]
+    meta = {"name": name, "namespace": dig(pipeline.obj, "metadata", "namespace")}
+    if mode := dig(pipeline.obj, "metadata", "annotations", MODE):
+        meta["annotations"] = {MODE: mode}
+    return {"apiVersion": "tekton.dev/v1", "kind": "PipelineRun", "metadata": meta, "spec": spec}
+
+
+def _value_for(param: Manifest) -> str | list[str] | dict[str, str]:
+    value = made_up(str(param.get("name")))
+    if isinstance(keys := param.get("properties"), dict):
+        return dict.fromkeys(keys, value)
+    if isinstance(choices := param.get("enum"), list) and choices:
+        return str(choices[0])
+    return [value] if param.get("type") == "array" else value
+
+
+def unstarted(run: Document) -> Document:
+    """Of a run's status, only its copy of the Pipeline says anything about a new run."""
+    if "status" not in run.obj:
+        return run
+    stored = dig(run.obj, "status", "pipelineSpec")
+    return run.with_fields(status={"pipelineSpec": stored} if stored else {})
+
+
+def beside_its_pipeline(run: Document, pipelines: Sequence[Document]) -> Document:
+    """A run that names no namespace is created with `kubectl -n` in that of its Pipeline."""
+    if dig(run.obj, "metadata", "namespace"):
+        return run
+    name = dig(run.obj, "spec", "pipelineRef", "name")
+    namespaces = [pipeline.namespace for pipeline in pipelines if pipeline.name == name]
+    return run.with_metadata(namespace=namespaces[0]) if len(namespaces) == 1 and namespaces != [run.namespace] else run
+
+
+def with_remote_references(documents: Sequence[Document], given: set[tuple[str, str]]) -> list[Document]:
+    """Pipelines-as-Code fetches what annotations list. Where `given` lacks it, that makes it unknown, not missing."""
+    listed: dict[str, list[str]] = {"Task": [], "Pipeline": []}
+    for document in documents:
+        for key, value in (dig(document.obj, "metadata", "annotations") or {}).items():
+            kind = key.removeprefix(PIPELINES_AS_CODE).rstrip("-0123456789").title()
+            if key.startswith(PIPELINES_AS_CODE) and kind in listed:
+                listed[kind] += (entry.strip("[]'\" \n") for entry in (value or "").split(","))
+
+    def fetched(kind: str, ref: Manifest) -> bool:
+        name = ref.get("name")
+        if ref.get("resolver") or not isinstance(name, str) or (kind, name) in given:
+            return False
+        # What a URL holds can have any name.
+        return any("/" in entry or entry.partition(":")[0] == name for entry in listed.get(kind, ()))
+
+    def marked(document: Document) -> Document:
+        if not any(fetched(*reference) for reference in references(document.obj.get("spec"))):
+            return document
+        spec = json.loads(json.dumps(document.obj["spec"]))
+        for kind, ref in references(spec):
+            if fetched(kind, ref):
+                ref.update(resolver="Pipelines-as-Code", params=[{"name": "name", "value": ref.pop("name")}])
+        return document.with_fields(spec=spec)
+
+    return [marked(document) for document in documents] if any(listed.values()) else list(documents)
