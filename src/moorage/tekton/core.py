@@ -79,6 +79,10 @@ class Volume(VolumeSource):
 class ClaimSpec(Part):
     access_modes: list[str] = []
     resources: Requirements | None = None
+    storage_class_name: str | None = None
+    volume_name: str = ""
+    volume_mode: str = ""
+    selector: Manifest | None = None
 
 
 class VolumeClaim(Part):

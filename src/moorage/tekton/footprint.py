@@ -110,10 +110,7 @@ def _orders(limits: list[Limits]) -> list[tuple[list[Limits], list[Limits]]]:
     """Tekton and the API server each go through several LimitRanges in an order of their own."""
     of_pod = [item for item in limits if item.of_pod]
     items = [item for item in limits if not item.of_pod]
-    if len(items) <= MAX_PERMUTED:
-        orders = [list(order) for order in permutations(items)]
-    else:
-        orders = [items, items[::-1]]
+    orders = [list(order) for order in permutations(items)] if len(items) <= MAX_PERMUTED else [items, items[::-1]]
     return [(tektons, servers + of_pod) for tektons in orders for servers in orders]
 
 

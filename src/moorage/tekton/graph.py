@@ -52,7 +52,8 @@ def ordered(nodes: dict[str, Node], findings: Findings) -> list[Node]:
 
 
 def _link(node: Node, main: dict[str, Node], findings: Findings) -> None:
-    task, after = node.task, {}
+    task = node.task
+    after: dict[str, None] = {}
     if node.final and task.run_after:
         findings.refuse(node.origin.at("runAfter"), f"finally task {task.name} has runAfter. Remove it.")
     for index, name in enumerate(task.run_after):

@@ -19,6 +19,7 @@ from moorage.tekton.schema import (
     PipelineRun,
     PipelineSpec,
     PipelineTask,
+    Ref,
     RunSpec,
     TaskOverrides,
     TaskRunSpec,
@@ -37,7 +38,7 @@ _NO_OVERRIDES = TaskOverrides()
 def find_pipeline(run: PipelineRun, origin: Origin, library: Library, started: bool) -> Found[PipelineSpec] | None:
     """Once a run has `started`, Tekton keeps to the copy in its status. Else that copy is the last resort."""
     spec, meta = run.spec, run.metadata
-    stored = run.status.pipeline_spec and Found(run.status.pipeline_spec, origin.at("status", "pipelineSpec"))
+    stored = Found(run.status.pipeline_spec, origin.at("status", "pipelineSpec")) if run.status.pipeline_spec else None
     if spec.pipeline_spec and spec.pipeline_ref:
         library.findings.refuse(origin.at("spec"), "it has both pipelineRef and pipelineSpec. Keep one of them.")
     if stored and started:
@@ -48,12 +49,15 @@ def find_pipeline(run: PipelineRun, origin: Origin, library: Library, started: b
         if not stored:
             library.findings.refuse(origin.at("spec"), "it has no pipelineRef and no pipelineSpec. Add one.")
         return stored
-    ref = spec.pipeline_ref
-    if library.resolver_of(ref):
-        ref = Scope(param_values(spec.params) | _context(run, "")).apply(ref)
+    ref = pipeline_ref(run, spec.pipeline_ref)
     if stored and library.locate("Pipeline", ref, meta.uid) is None:
         return stored
     return library.pipeline(ref, meta.uid, origin.at("spec", "pipelineRef"))
+
+
+def pipeline_ref(run: PipelineRun, ref: Ref) -> Ref:
+    """A resolver's parameters may use the run's."""
+    return Scope(param_values(run.spec.params) | _context(run, "")).apply(ref) if ref.resolver or ref.params else ref
 
 
 class Pipeline:

@@ -145,7 +145,7 @@ class Job:
     def containers(self, steps: list[Step], bindings: list[Binding], limits: list[Limits]) -> Containers:
         spec, task, settings = self.spec, self.task.spec, self.library.settings
         template = task.step_template
-        base = template and template.compute_resources
+        base = template.compute_resources if template else None
         made = Containers(
             [
                 _container(f"step-{step.name or f'unnamed-{index}'}", step, base, spec.step_specs)

@@ -13,7 +13,7 @@ from moorage.tekton.core import Meta
 from moorage.tekton.footprint import Footprint, Surveyor
 from moorage.tekton.graph import Node
 from moorage.tekton.names import made_up_uid, run_names
-from moorage.tekton.pipeline import Pipeline, find_pipeline, substituted
+from moorage.tekton.pipeline import Pipeline, find_pipeline, pipeline_ref, substituted
 from moorage.tekton.pod import Job
 from moorage.tekton.progress import Progress
 from moorage.tekton.reading import FieldError, Findings, Origin, suggest
@@ -31,7 +31,8 @@ _UNKNOWN_TASK = TaskSpec(steps=[Step()])
 def predict(run: Manifest, catalog: Catalog, *, strict: bool) -> Run:
     """When `strict`, what Tekton or the API server would refuse raises ObjectError. Else it is listed as unknown."""
     findings, origin = Findings(strict), Origin(run)
-    meta, tasks, unknown = Meta(namespace="default"), [], []
+    meta, tasks = Meta(namespace="default"), []
+    unknown: list[str] = []
     try:
         read = findings.read(run, PipelineRun)
         meta = read.metadata
@@ -239,7 +240,7 @@ class _Forecast:
             found = Found(spec, node.origin.at("pipelineSpec"))
         else:
             assert task.pipeline_ref is not None
-            ref = self._pipeline.scope.apply(task.pipeline_ref) if task.pipeline_ref.params else task.pipeline_ref
+            ref = pipeline_ref(self._pipeline.run, task.pipeline_ref)
             found = library.pipeline(ref, parent.uid, node.origin.at("pipelineRef"))
         if found and (id(found.spec) in self._lineage or len(self._lineage) > MAX_NESTING):
             problem = f"task {task.name} runs a pipeline inside itself, or over {MAX_NESTING} deep. Flatten it."

@@ -8,14 +8,14 @@ from msgspec import Struct, field
 from moorage.model import names
 from moorage.model.errors import Manifest
 from moorage.tekton.catalog import Catalog
-from moorage.tekton.core import Meta, Part
+from moorage.tekton.core import Meta
 from moorage.tekton.reading import Findings, Origin
 from moorage.tekton.resolve import Found
 from moorage.tekton.schema import Param, PipelineRun, TaskRun, TaskSpec, Value
 from moorage.tekton.variables import Scope, encode
 
 
-class _Results(Part):
+class _Results(Struct):
     results: list[Param] = []
 
 

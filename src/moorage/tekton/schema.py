@@ -1,5 +1,7 @@
 """The fields of Tekton's v1 objects that bear on a run's pods."""
 
+# ruff: noqa: RUF012 - msgspec gives each value a default of its own
+
 from typing import Any
 
 import msgspec

@@ -1,5 +1,7 @@
 """Whether `when` expressions let a task run, and Tekton's words for why a task is skipped."""
 
+from functools import lru_cache
+
 from moorage.tekton.schema import When
 from moorage.tekton.variables import Scope, encode, waits
 
@@ -31,5 +33,16 @@ def _holds(when: When) -> bool | None:
     return None if any(map(waits, when.values)) else when.operator != "in"
 
 
+@lru_cache(maxsize=1024)
 def _evaluate(expression: str) -> bool | None:
-    return None
+    try:
+        from cel_expr_python import cel  # Slow to import, and seldom needed.
+    except ImportError:
+        return None  # It is not built for every platform.
+    try:
+        verdict = cel.NewEnv().compile(expression).eval().value()
+    except RuntimeError as error:
+        raise ValueError(f"cannot be evaluated: {str(error).splitlines()[0]}") from error
+    if not isinstance(verdict, bool):
+        raise ValueError("gives neither true nor false")
+    return verdict
