@@ -21,6 +21,8 @@ class Document:
     """Where the YAML document that holds the object starts."""
     path: FieldPath = ()
     """Where in that document the object is, as in a List or a TriggerTemplate."""
+    generated: bool = False
+    """Whether its name was made from `generateName`, and so is not to be found in the file."""
 
     @property
     def kind(self) -> str:
@@ -45,13 +47,14 @@ class Document:
         return self.with_fields(metadata=self.obj["metadata"] | fields)
 
     def part(self, obj: Manifest, *path: str | int) -> "Document":
-        return replace(self, obj=obj, path=(*self.path, *path))
+        return replace(self, obj=obj, path=(*self.path, *path), generated=False)
 
     def where(self, *path: str | int) -> str:
         return f"{self.source.name}:{line_of(self.source, self.line, (*self.path, *path))}"
 
     def error(self, path: FieldPath, problem: str) -> InputError:
-        return InputError(f"{self.where(*path)}: {describe(self.obj)}: {problem}")
+        written = self.with_metadata(name=None) if self.generated else self
+        return InputError(f"{self.where(*path)}: {describe(written.obj)}: {problem}")
 
 
 def dig(value: Any, *keys: str) -> Any:

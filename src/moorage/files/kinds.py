@@ -1,8 +1,8 @@
 """The kinds of object that Moorage uses."""
 
 from moorage.files.documents import Document
+from moorage.files.spelling import meant
 
-TEKTON = "tekton.dev"
 SANDBOX = "sandbox.moorage.dev"
 DEFINITIONS = ("Pipeline", "Task", "StepAction")
 RUNS = ("PipelineRun", "TaskRun")
@@ -20,7 +20,6 @@ _VERSIONS = {
     "RuntimeClass": ("node.k8s.io/v1",),
     "PriorityClass": ("scheduling.k8s.io/v1",),
 }
-_BY_LOWER_CASE = {kind.lower(): kind for kind in _VERSIONS}
 
 
 def is_used(document: Document) -> bool:
@@ -28,9 +27,9 @@ def is_used(document: Document) -> bool:
     version = document.obj["apiVersion"]
     if version in _VERSIONS.get(document.kind, ()) or version == f"{SANDBOX}/v1":
         return True
-    kind = _BY_LOWER_CASE.get(document.kind.lower())
+    kind = meant(document.kind, tuple(_VERSIONS), 0.8)
     # Other projects have a Pipeline or a Node too, in groups of their own.
-    if kind is None or document.group.lower() not in ("", "tekton", _VERSIONS[kind][0].rpartition("/")[0]):
+    if kind is None or (document.group and not meant(version, _VERSIONS[kind], 0.8)):
         return False
     if kind != document.kind:
         raise document.error(("kind",), f"there is no such kind. Write {kind}.")

@@ -16,7 +16,7 @@ from moorage.files import helm
 from moorage.files.limits import MAX_ALIASED_BYTES, MAX_DEPTH, MAX_OBJECTS, MAX_VALUES, MIB, Allowance
 from moorage.files.scalars import ScalarError, as_key, resolve, resolve_tagged
 from moorage.files.source import Source
-from moorage.files.syntax import explain
+from moorage.files.syntax import TOO_DEEP, explain
 from moorage.model.errors import describe
 
 MERGE = "<<"
@@ -97,8 +97,8 @@ class _Builder:
 
     def subject(self) -> str:
         """The object that was being read, as far as it got."""
-        started = [value for value, *_ in self._open[:3] if isinstance(value, dict) and "kind" in value]
-        return describe(started[-1]) if started and isinstance(started[-1]["kind"], str) else ""
+        started = [value for value, *_ in self._open[:3] if type(value) is dict and type(value.get("kind")) is str]
+        return describe(started[-1]).removesuffix(" (unnamed)") if started else ""
 
     def build(self) -> list[tuple[int, Any]]:
         """One loop with its state in locals, because a large cluster's nodes are millions of events."""
@@ -198,7 +198,7 @@ class _Builder:
 
     def _check_depth(self, further: int) -> None:
         if len(self._open) + further > MAX_DEPTH:
-            raise _Refused(f"maps and lists are nested more than {MAX_DEPTH} deep. Flatten them.")
+            raise _Refused(TOO_DEEP)
 
     def _in_list_of_objects(self) -> bool:
         return len(self._open) == 1 or (len(self._open) == 2 and self._open[1][1] == "items")

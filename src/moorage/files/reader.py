@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from moorage.files import placeholders, settings, triggers
 from moorage.files.documents import Document, dig, maps_in, objects_in
@@ -110,7 +111,7 @@ class Reader:
         prefix = prefix[:_GENERATED_PREFIX_LENGTH]
         self._generated[prefix] += 1
         suffix = hashlib.sha256(f"{prefix}/{self._generated[prefix]}".encode()).hexdigest()[:5]
-        return document.with_metadata(name=prefix + suffix)
+        return replace(document.with_metadata(name=prefix + suffix), generated=True)
 
 
 def _owners(document: Document) -> set[str]:

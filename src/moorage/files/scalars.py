@@ -35,7 +35,7 @@ def resolve(text: str) -> Scalar:
         return text
     if _NOT_FINITE.fullmatch(text):
         raise ScalarError(f"{text} is not a number that Kubernetes can store. Put it in quotes.")
-    digits = text if text[0] == "." else text.replace("_", "")
+    digits = text.replace("_", "")
     if integer := _INTEGER.fullmatch(digits):
         whole = int(digits, 8 if integer[1] else 0)
         if -(2**63) <= whole < 2**64:

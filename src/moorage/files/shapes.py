@@ -8,7 +8,9 @@ from typing import Any
 from moorage.files.documents import Document, dig
 from moorage.files.kinds import CLUSTER_SCOPED, SANDBOX
 from moorage.files.lines import FieldPath
+from moorage.files.spelling import meant
 from moorage.model.constraints import REQUIRED
+from moorage.model.errors import Manifest
 from moorage.model.quantity import QuantityError, parse_quantity
 
 
@@ -166,12 +168,20 @@ def _check(document: Document, value: Any, shape: _Shape, path: FieldPath) -> No
                 _check(document, item, shape[0], (*path, i))
     elif isinstance(shape, dict):
         if not (problem := _mismatch(value, dict)):
+            _check_spelling(document, value, shape, path)
             for key in value if "*" in shape else shape:
                 _check(document, value.get(key), shape.get("*") or shape[key], (*path, key))
     elif callable(shape):
         problem = shape(value)
     if problem:
         raise document.error(path, f"{_spelled(path)} {problem}")
+
+
+def _check_spelling(document: Document, value: Manifest, shape: dict[str, _Shape], path: FieldPath) -> None:
+    """Shapes list only the fields that are read, so another field is wrong only if it is nearly one of those."""
+    for key in () if "*" in shape else value:
+        if key not in shape and (field := meant(key, tuple(shape), 0.9)):
+            raise document.error((*path, key), f"there is no field {_spelled((*path, key))}. Write {field}.")
 
 
 def _mismatch(value: Any, wanted: type) -> str | None:

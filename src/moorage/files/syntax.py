@@ -1,7 +1,10 @@
 """Puts the parser's errors into words that say what to change."""
 
+import re
+
 import yaml
 
+from moorage.files.limits import MAX_DEPTH
 from moorage.files.source import Source
 
 _REMEDIES = {
@@ -13,6 +16,15 @@ _REMEDIES = {
     "cannot start any token": "Put the value in quotes.",
     "expected ',' or": "Close the bracket, or add the missing comma or quotes.",
     "document start": "Put a line `---` between objects.",
+}
+TOO_DEEP = f"maps and lists are nested more than {MAX_DEPTH} deep. Flatten them."
+_TAB = "the line is indented with a tab, which YAML does not allow. Use spaces."
+_STRAYS = {
+    r"[ -]*\t": _TAB,
+    r"[ -]*([\w./-]+:)?\xa0": "the line has a no-break space, as text from a web page can. Use plain spaces.",
+    r"<{7}|={7}|>{7}": "the line is the marker of a merge conflict. Resolve the conflict.",
+    r"```": "the line is a Markdown code fence. Remove it, and the one that closes it.",
+    r"\s*(//|/\*)": "the line is a comment that neither JSON nor YAML allows. Remove it.",
 }
 _NOTICED_LATE = ("while scanning a quoted scalar", "while scanning a simple key")
 
@@ -28,12 +40,16 @@ def explain(source: Source, error: yaml.YAMLError) -> tuple[int, str]:
     cause = error.problem or "cannot be read"
     mark = error.context_mark if error.context in _NOTICED_LATE and "escape" not in cause else error.problem_mark
     line = mark.line + 1 if mark else 1
-    text = b"".join(source.text.split(b"\n", line)[line - 1 : line])[:1000]
-    if b"\t" in text[: len(text) - len(text.lstrip(b" \t-"))] or "tab character" in cause:
-        return line, "the line is indented with a tab, which YAML does not allow. Use spaces."
-    if text.lstrip().startswith("\N{NO-BREAK SPACE}".encode()):
-        return line, "the line is indented with no-break spaces, as text from a web page can be. Use plain spaces."
-    if text.startswith((b"<<<<<<<", b"=======", b">>>>>>>")):
-        return line, "the line is the marker of a merge conflict. Resolve the conflict."
+    if "nesting depth" in cause:  # Newer builds of libyaml have a limit too, which their look-ahead can meet first.
+        return line, TOO_DEEP
+    if "tab character" in cause:
+        return line, _TAB
+    # A stray line is often taken for the start of a value, and only the next one fails.
+    lines = source.text.split(b"\n", line)[:line]
+    for number in range(len(lines), max(0, len(lines) - 2), -1):
+        text = lines[number - 1][:1000].decode(errors="replace")
+        for sign, problem in _STRAYS.items():
+            if re.match(sign, text) and (number == line or problem != _TAB):
+                return number, problem
     remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign in cause), "Check the indentation and quotes.")
     return line, f"this is not valid YAML or JSON: {cause}. {remedy}"

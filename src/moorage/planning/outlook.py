@@ -68,9 +68,7 @@ def foresee(run: Run, mode: Mode, inventory: Inventory, templates: Mapping[str, 
 def _obstacle(task: Task, hosts: Hosts | None, quotas: Sequence[Quota]) -> str | None:
     """Why the task can never start, whatever the other tasks do."""
     if not task.constraints.selector.satisfiable:
-        return (
-            f"Task {task.name} has a nodeSelector and a node affinity that no node can match. Correct its pod template."
-        )
+        return f"Task {task.name} has a nodeSelector and affinity that no node can match. Correct its pod template."
     for quota in quotas:
         for key, left in quota.left.items() if quota.covers(task) else ():
             resource = quota_resource(key)
