@@ -26,7 +26,7 @@ def creatable(obj: Manifest) -> Manifest:
         copy["status"] = _node_status(obj["status"])
     elif kind == "PersistentVolume" and (claim := obj["spec"].get("claimRef")):
         copy["spec"] = obj["spec"] | {"claimRef": {key: claim.get(key) for key in ("name", "namespace")}}
-    elif kind in RUNS and obj.get("status") and isinstance(obj.get("spec"), dict):
+    elif kind in RUNS and "status" in obj and isinstance(obj.get("spec"), dict):
         # That it was cancelled or held back is part of the old run's story.
         copy["spec"] = {key: value for key, value in obj["spec"].items() if key not in ("status", "statusMessage")}
     return copy

@@ -53,9 +53,9 @@ def parse(source: Source, allowance: Allowance) -> list[tuple[int, Any]]:
         with _no_collection():
             return builder.build()
     except yaml.YAMLError as error:
-        line, problem = explain(source, error)
+        line, problem = explain(source, error, builder.event)
     except (ScalarError, _Refused) as error:
-        line, problem = builder.line, str(error)
+        line, problem = builder.event.start_mark.line + 1, str(error)
     line, problem = helm.blame(source, line) or (line, problem)
     raise source.error(line, problem, builder.subject())
 
@@ -93,7 +93,10 @@ class _Builder:
         """Each unfinished map or list, its key in its parent, its first event, and two counters as they were then."""
         self._merged: dict[int, set[str]] = {}
         """By depth, the keys of an unfinished map that only a merge has set."""
-        self.line = 1
+        self._repeats: dict[int, Any] = {}
+        """By depth, the event of the last key that its map already had."""
+        self.event: Any = None
+        """After an error, the event that it is about, or else the last one before it."""
 
     def subject(self) -> str:
         """The object that was being read, as far as it got."""
@@ -156,6 +159,8 @@ class _Builder:
                     parent.append(value)
                 elif key is _NO_KEY:
                     key = value if type(value) is str else as_key(value)
+                    if key in parent:
+                        self._repeats[len(open_)] = event
                 else:
                     if key in parent or key is _MERGE_KEY:
                         self._set_again(parent, key, value)
@@ -163,7 +168,7 @@ class _Builder:
                         parent[key] = value
                     key = _NO_KEY
         finally:
-            self.line = event.start_mark.line + 1 if event else 1
+            self.event = self.event or event
         return documents
 
     def _close(self, end: Any, count: int) -> tuple[Any, Any, Any]:
@@ -223,6 +228,7 @@ class _Builder:
             merged.discard(key)
             parent[key] = value
         else:
+            self.event = self._repeats[len(self._open)]
             raise _Refused(f"the key {key!r} is given twice. Remove one or, between two objects, add a line `---`.")
 
     def _refuse_helm(self, text: str, key: Any) -> None:

@@ -1,6 +1,7 @@
 """Puts the parser's errors into words that say what to change."""
 
 import re
+from typing import Any
 
 import yaml
 
@@ -29,7 +30,7 @@ _STRAYS = {
 _NOTICED_LATE = ("while scanning a quoted scalar", "while scanning a simple key")
 
 
-def explain(source: Source, error: yaml.YAMLError) -> tuple[int, str]:
+def explain(source: Source, error: yaml.YAMLError, last_event: Any) -> tuple[int, str]:
     """The line at fault, and the cause with its remedy."""
     if isinstance(error, yaml.reader.ReaderError):
         line = source.line_at(error.position)
@@ -44,9 +45,14 @@ def explain(source: Source, error: yaml.YAMLError) -> tuple[int, str]:
         return line, TOO_DEEP
     if "tab character" in cause:
         return line, _TAB
-    # A stray line is often taken for the start of a value, and only the next one fails.
+    if (
+        getattr(last_event, "style", "") in ("'", '"')
+        and last_event.start_mark.line < last_event.end_mark.line == line - 1
+    ):
+        return last_event.start_mark.line + 1, f"the quotes that open here run on to line {line}. Close them."
+    # A stray line is often taken for the start of a value, and only a later one fails.
     lines = source.text.split(b"\n", line)[:line]
-    for number in range(len(lines), max(0, len(lines) - 2), -1):
+    for number in range(len(lines), max(0, len(lines) - 3), -1):
         text = lines[number - 1][:1000].decode(errors="replace")
         for sign, problem in _STRAYS.items():
             if re.match(sign, text) and (number == line or problem != _TAB):

@@ -144,7 +144,7 @@ class Inventory:
         )
 
     def _node_of(self, pod: Manifest) -> str | None:
-        """Where the pod is bound, or else the only node it can go to. A pod that the sandbox delays is nowhere yet."""
+        """Where the pod is bound, or else the only node it can go to. The sandbox may delay a pod, or end it."""
         if any(key.startswith(_SANDBOX) for key in pod["metadata"].get("annotations") or ()):
             return None
         if pod["spec"].get("nodeName"):

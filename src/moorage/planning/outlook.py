@@ -86,9 +86,10 @@ def _obstacle(task: Task, hosts: Hosts | None, quotas: Sequence[Quota]) -> str |
 def _stranding(claim: Claim, volume: Volume, tasks: Sequence[Task]) -> str:
     place = "node" if volume.bound_to == HOSTNAME else "zone"
     users = listed([task.name for task in tasks if claim in task.claims])
+    stays = "stays" if volume.certain else "is likely to stay"
     return (
-        f"The volume of {claim_name(claim)} {'stays' if volume.certain else 'is likely to stay'} in one {place}, but no "
-        f"{place} suits all of {users} with their other volumes. Add a node that does, or use storage that can move."
+        f"The volume of {claim_name(claim)} {stays} in one {place}, but no {place} suits {users} together with any "
+        "other volumes of theirs. Add a node that suits them all, or use storage that can move."
     )
 
 
