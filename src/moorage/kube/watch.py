@@ -74,6 +74,18 @@ def as_manifest(raw: Json) -> tuple[Identity, Manifest]:
     return Identity(meta["uid"], int(meta["resourceVersion"])), obj
 
 
+class Breather:
+    """Lets other tasks run during long work."""
+
+    def __init__(self) -> None:
+        self._due = 0.0
+
+    async def breathe(self) -> None:
+        if time.monotonic() >= self._due:
+            await asyncio.sleep(0)
+            self._due = time.monotonic() + SLICE_SECONDS
+
+
 class Watch(Generic[T]):
     """Calls `on_change(old, new)` for every change to `items`, with None for an object that was not or is not there.
 
@@ -98,6 +110,7 @@ class Watch(Generic[T]):
         """Every change up to this resource version has been seen."""
         self.connected = False
         self.lists = 0
+        self.events = 0
         self._client = client
         self._decode = decode
         self._on_change = on_change
@@ -105,7 +118,7 @@ class Watch(Generic[T]):
         self._optional = optional
         self._versions: dict[str, int] = {}
         self._deleted: dict[str, int] = {}
-        self._pause_at = 0.0
+        self._breather = Breather()
 
     async def run(self) -> None:
         failures, stale = 0, True
@@ -134,6 +147,13 @@ class Watch(Generic[T]):
         if identity.version > self.version:
             self._put(identity, item)
         return item
+
+    def version_of(self, uid: str) -> int:
+        return self._versions.get(uid, 0)
+
+    async def reaches(self, version: int) -> None:
+        while self.version < version:
+            await asyncio.sleep(0.01)
 
     def deleted(self, uid: str) -> None:
         if uid in self._versions:
@@ -165,7 +185,7 @@ class Watch(Generic[T]):
                 page = _page(await response.read())
             for raw in page.items or ():
                 missing.discard(self._accept(raw).uid)
-                await self._breathe()
+                await self._breather.breathe()
             if not (token := page.metadata.continue_):
                 return int(page.metadata.resource_version), missing
 
@@ -183,7 +203,7 @@ class Watch(Generic[T]):
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in lines:
                     self._handle(_event(line))
-                    await self._breathe()
+                    await self._breather.breathe()
         if time.monotonic() - began < 1:
             raise Unreachable("The watch was closed at once.")
 
@@ -199,6 +219,7 @@ class Watch(Generic[T]):
                 self._deleted.pop(identity.uid, None)
                 self._drop(identity.uid)
         self.version = identity.version
+        self.events += 1
 
     def _accept(self, raw: Raw) -> Identity:
         try:
@@ -228,11 +249,6 @@ class Watch(Generic[T]):
             self._on_change(old, new)
         except Exception:
             log.exception("change ignored", extra={"path": self.path})
-
-    async def _breathe(self) -> None:
-        if time.monotonic() >= self._pause_at:
-            await asyncio.sleep(0)
-            self._pause_at = time.monotonic() + SLICE_SECONDS
 
 
 _PATIENT = aiohttp.ClientTimeout(total=None, connect=10, sock_read=SILENCE_SECONDS)

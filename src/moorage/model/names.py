@@ -25,11 +25,16 @@ ISOLATED = "moorage.dev/isolated"
 SERVES = "moorage.dev/serves"
 """For people: the `namespace/name` of the runs that the pod was made for, separated by commas."""
 NODE = "moorage.dev/node"
+"""The node of a hold or an anchor. Also on a task pod, to say that its hostname selector is Moorage's."""
 ENDING_POD = "moorage.dev/ending-pod"
 """On a hold that takes room back: the UID of the pod whose room it is."""
 SHAPE = "moorage.dev/shape"
 """On a scout: a digest of what it asks for."""
 TOUCHED = "moorage.dev/touched"
+
+# Annotations of the Lease: the default mode and namespace selector, and since when they have been in force.
+POLICY = "moorage.dev/policy"
+POLICY_SINCE = "moorage.dev/policy-since"
 
 # Written on runs for people and tools, and never read back for a decision.
 WAITING = "moorage.dev/waiting"
@@ -42,3 +47,8 @@ PIPELINE_RUN = "tekton.dev/pipelineRun"
 PIPELINE_TASK = "tekton.dev/pipelineTask"
 ASSISTANT = "pipeline.tekton.dev/affinity-assistant"
 """The annotation of a pod that Tekton's Affinity Assistant steers."""
+
+
+def anchor_name(group: str) -> str:
+    """Tekton's pod names end in `-pod` or `-pod-retryN`, so no task pod can have it."""
+    return f"moorage-anchor-{group}"

@@ -1,0 +1,161 @@
+"""Reads Kubernetes' other objects into `model` values."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from moorage.kube.watch import Decode, Identity, Json, as_manifest
+from moorage.model.autoscaling import Verdict
+from moorage.model.errors import Manifest
+from moorage.model.nodes import Node
+from moorage.model.quantity import parse_quantity
+from moorage.model.resources import NOTHING, PODS, Resources
+from moorage.model.selectors import ANYWHERE, ZONE, Requirement, Selector
+from moorage.model.storage import StorageClass, Volume, VolumeClaim
+from moorage.model.tasks import Access
+from moorage.model.tenants import LimitRange, Namespace, Quota
+from moorage.model.times import parse_time
+
+T = TypeVar("T")
+
+CLAIM_PROTECTION = "kubernetes.io/pvc-protection"
+_BYTES_AND_CORES = ("cpu", "memory", "ephemeral-storage")
+
+
+def decoder(read: Callable[[Manifest], T]) -> Decode[T]:
+    def decode(raw: Json) -> tuple[Identity, T]:
+        identity, obj = as_manifest(raw)
+        return identity, read(obj)
+
+    return decode
+
+
+class _NodeMeta(Struct, rename="camel"):
+    uid: str
+    name: str
+    resource_version: str
+    labels: dict[str, str] = {}
+
+
+class _NodeCondition(Struct):
+    type: str
+    status: str
+
+
+class _NodeStatus(Struct):
+    allocatable: dict[str, str] = {}
+    conditions: list[_NodeCondition] = []
+
+
+class _Node(Struct):
+    metadata: _NodeMeta
+    spec: dict[str, Any] = {}
+    status: _NodeStatus = msgspec.field(default_factory=_NodeStatus)
+
+
+_node = msgspec.json.Decoder(_Node).decode
+
+
+def decode_node(raw: Json) -> tuple[Identity, Node]:
+    """Skips the list of images, which is most of a node."""
+    node = _node(raw)
+    identity = Identity(node.metadata.uid, int(node.metadata.resource_version))
+    return identity, Node.from_manifest(msgspec.to_builtins(node))
+
+
+def controller_of(obj: Manifest) -> str:
+    return next((o["uid"] for o in obj["metadata"].get("ownerReferences") or () if o.get("controller")), "")
+
+
+def read_claim(obj: Manifest) -> VolumeClaim:
+    meta, spec = obj["metadata"], obj["spec"]
+    notes = meta.get("annotations") or {}
+    return VolumeClaim(
+        meta["uid"],
+        meta["namespace"],
+        meta["name"],
+        Access.of(spec.get("accessModes") or ()),
+        notes.get("volume.beta.kubernetes.io/storage-class") or spec.get("storageClassName") or "",
+        # The scheduler goes by this annotation, which is written before the claim's phase is.
+        spec.get("volumeName", "") if "pv.kubernetes.io/bind-completed" in notes else "",
+        notes.get("volume.kubernetes.io/selected-node", ""),
+        controller_of(obj),
+        "deletionTimestamp" in meta,
+        CLAIM_PROTECTION in (meta.get("finalizers") or ()),
+    )
+
+
+def read_volume(obj: Manifest) -> Volume:
+    meta, spec = obj["metadata"], obj["spec"]
+    topology = Selector.from_node_selector((spec.get("nodeAffinity") or {}).get("required"))
+    if topology == ANYWHERE and (zones := (meta.get("labels") or {}).get(ZONE)):
+        # Volumes from before node affinity have their zones in a label. The scheduler lets nodes with no zone pass.
+        within = Requirement(ZONE, "In", tuple(sorted(zones.split("__"))))
+        topology = Selector.any_of([[within], [Requirement(ZONE, "DoesNotExist")]])
+    return Volume(meta["name"], topology, spec.get("storageClassName", ""), "claimRef" not in spec)
+
+
+def read_storage_class(obj: Manifest) -> StorageClass:
+    terms = [
+        [Requirement(e["key"], "In", tuple(sorted(e["values"]))) for e in term.get("matchLabelExpressions") or ()]
+        for term in obj.get("allowedTopologies") or ()
+    ]
+    return StorageClass(
+        obj["metadata"]["name"],
+        obj.get("volumeBindingMode") == "WaitForFirstConsumer",
+        obj.get("provisioner") != "kubernetes.io/no-provisioner",
+        Selector.any_of(terms) if terms else ANYWHERE,
+    )
+
+
+def read_namespace(obj: Manifest) -> Namespace:
+    return Namespace(obj["metadata"]["name"], obj["metadata"].get("labels") or {})
+
+
+def read_quota(obj: Manifest) -> Quota:
+    meta, spec = obj["metadata"], obj.get("spec") or {}
+    hard: dict[str, int] = {}
+    used: dict[str, int] = {}
+    for key, amount in (spec.get("hard") or {}).items():
+        if name := _pod_resource(key):
+            hard[name] = min(parse_quantity(amount), hard.get(name, parse_quantity(amount)))
+            used[name] = parse_quantity(((obj.get("status") or {}).get("used") or {}).get(key, 0))
+    scoped = bool(spec.get("scopes") or spec.get("scopeSelector"))
+    return Quota(meta["namespace"], meta["name"], hard, Resources(used), scoped)
+
+
+def _pod_resource(key: str) -> str | None:
+    if key in (PODS, "count/pods"):
+        return PODS
+    if key in _BYTES_AND_CORES or key.startswith(("limits.", "hugepages-")):
+        return key
+    return key.removeprefix("requests.") if key.startswith("requests.") and key != "requests.storage" else None
+
+
+def read_limit_range(obj: Manifest) -> LimitRange:
+    least, most, ratio, defaulted = NOTHING, dict[str, int](), dict[str, int](), set[str]()
+    for item in (obj.get("spec") or {}).get("limits") or ():
+        if item.get("type") in ("Container", "Pod"):
+            least |= Resources.parse(item.get("min"))
+            for bounds, field in ((most, "max"), (ratio, "maxLimitRequestRatio")):
+                for name, amount in Resources.parse(item.get(field)).items():
+                    bounds[name] = min(amount, bounds.get(name, amount))
+            defaulted.update(*(item.get(field) or () for field in ("default", "defaultRequest", "max")))
+    return LimitRange(obj["metadata"]["namespace"], obj["metadata"]["name"], least, most, ratio, frozenset(defaulted))
+
+
+def read_verdict(event: Manifest) -> Verdict | None:
+    """What Cluster Autoscaler or Karpenter says in an Event on a pod. The scheduler also says `FailedScheduling`."""
+    reason = event.get("reason")
+    source = event.get("reportingComponent") or (event.get("source") or {}).get("component") or ""
+    if reason in ("TriggeredScaleUp", "NotTriggerScaleUp"):
+        adds_node = reason == "TriggeredScaleUp"
+    elif "karpenter" in source and reason in ("Nominated", "FailedScheduling"):
+        adds_node = reason == "Nominated"
+    else:
+        return None
+    return Verdict(
+        event["involvedObject"].get("uid", ""), adds_node, parse_time(event["metadata"]["creationTimestamp"])
+    )

@@ -1,0 +1,241 @@
+"""Reads a pod from JSON. This runs for every pod event in the cluster, so it decodes only what it needs."""
+
+import sys
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from moorage.kube.watch import Identity, Json
+from moorage.model import names
+from moorage.model.constraints import Constraints
+from moorage.model.pods import Phase, Pod, Role
+from moorage.model.resources import SLOT, Resources, scheduled_requests
+from moorage.model.selectors import HOSTNAME
+from moorage.model.times import parse_time
+
+_ABSENT = Raw(b"null")
+_PHASES = {"Succeeded": Phase.SUCCEEDED, "Failed": Phase.FAILED}
+_OWN_ROLES = {role.value: role for role in (Role.SCOUT, Role.HOLD, Role.PROBE)}
+
+
+class _Part(Struct, rename="camel", gc=False):
+    pass
+
+
+class _Owner(_Part):
+    api_version: str = ""
+    kind: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class _Labels(Struct, gc=False):
+    role: str = field(name=names.ROLE, default="")
+
+
+class _Meta(_Part):
+    uid: str = ""
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = "0"
+    labels: _Labels | None = None
+    owner_references: tuple[_Owner, ...] = ()
+
+
+class _Requests(_Part):
+    requests: Raw = _ABSENT
+
+
+class _Container(_Part):
+    resources: _Requests | None = None
+    restart_policy: str = ""
+
+
+class _ClaimSource(_Part):
+    claim_name: str
+
+
+class _Volume(_Part):
+    persistent_volume_claim: _ClaimSource | None = None
+
+
+class _Gate(_Part):
+    name: str
+
+
+class _Spec(_Part):
+    node_name: str = ""
+    priority: int = 0
+    containers: tuple[_Container, ...] = ()
+    init_containers: tuple[_Container, ...] = ()
+    overhead: Raw = _ABSENT
+    resources: _Requests | None = None
+    volumes: tuple[_Volume, ...] = ()
+    scheduling_gates: tuple[_Gate, ...] = ()
+
+
+class _Status(_Part):
+    phase: str = ""
+    nominated_node_name: str = ""
+    conditions: Raw = _ABSENT
+
+
+class _Pod(_Part):
+    metadata: _Meta
+    spec: _Spec
+    status: _Status = field(default_factory=_Status)
+
+
+class _Condition(_Part):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class _DetailMeta(_Part):
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class _Placement(_Part):
+    node_selector: dict[str, str] = {}
+    affinity: Raw = _ABSENT
+    tolerations: Raw = _ABSENT
+    priority_class_name: str = ""
+    scheduler_name: str = ""
+    preemption_policy: str = ""
+    service_account_name: str = ""
+
+
+class _Detail(_Part):
+    metadata: _DetailMeta
+    spec: _Placement
+
+
+_pod = msgspec.json.Decoder(_Pod).decode
+_detail = msgspec.json.Decoder(_Detail).decode
+_conditions = msgspec.json.Decoder(list[_Condition] | None).decode
+
+
+def decode_pod(own_namespace: str, raw: Json) -> tuple[Identity, Pod]:
+    read = _pod(raw)
+    meta, spec, status = read.metadata, read.spec, read.status
+    identity = Identity(meta.uid, int(meta.resource_version))
+    role, owner = _role_of(meta, spec, own_namespace)
+    claims = [v.persistent_volume_claim.claim_name for v in spec.volumes if v.persistent_volume_claim]
+    pod = Pod(
+        meta.uid,
+        sys.intern(meta.namespace),
+        # Other pods are named only in messages about their claims.
+        meta.name if claims or role is not Role.OTHER else "",
+        _demand_of(spec),
+        role,
+        sys.intern(spec.node_name),
+        "" if spec.node_name else status.nominated_node_name,
+        spec.priority,
+        _PHASES.get(status.phase, Phase.LIVE),
+        tuple(dict.fromkeys(claims)) if claims else (),
+        "" if spec.node_name else _refusal(status.conditions),
+    )
+    return identity, pod if role is Role.OTHER else _with_detail(pod, identity.version, owner, spec, _detail(raw))
+
+
+def _role_of(meta: _Meta, spec: _Spec, own_namespace: str) -> tuple[Role, str]:
+    """Tenants can write any label, so one counts only with a namespace, an owner or a name that they cannot have."""
+    label = meta.labels.role if meta.labels else ""
+    for owner in meta.owner_references:
+        if owner.controller and owner.api_version.startswith("tekton.dev/"):
+            if label == Role.ANCHOR and _is_anchor_name(meta.name):
+                return Role.ANCHOR, owner.uid
+            if owner.kind == "TaskRun":
+                return Role.TASK, owner.uid
+    if spec.scheduling_gates and any(gate.name == names.GATE for gate in spec.scheduling_gates):
+        # Its TaskRun was deleted with `--cascade=orphan`. Nobody else would lift the gate.
+        return Role.TASK, meta.uid
+    return (_OWN_ROLES.get(label, Role.OTHER) if meta.namespace == own_namespace else Role.OTHER), ""
+
+
+def _is_anchor_name(name: str) -> bool:
+    group = name.rpartition("-")[2]
+    return name == names.anchor_name(group) and len(group) == 16
+
+
+def _with_detail(pod: Pod, version: int, owner: str, spec: _Spec, detail: _Detail) -> Pod:
+    meta, placement, role = detail.metadata, detail.spec, pod.role
+    notes, gates = meta.annotations, {gate.name for gate in spec.scheduling_gates}
+    selector, pinned = placement.node_selector, ""
+    if names.NODE in notes and names.GATE not in gates:
+        pinned = selector.pop(HOSTNAME, "")
+    constraints = _constraints(
+        tuple(sorted(selector.items())),
+        bytes(placement.affinity),
+        bytes(placement.tolerations),
+        placement.priority_class_name,
+        placement.scheduler_name,
+    )
+    own = notes if role in (Role.SCOUT, Role.HOLD) else {}
+    return msgspec.structs.replace(
+        pod,
+        # Holds are touched often, and are never written with a precondition.
+        version=version if role is Role.TASK and pod.live and not pod.node else 0,
+        created=parse_time(meta.creation_timestamp),
+        deleting=meta.deletion_timestamp is not None,
+        owner=owner,
+        gated=names.GATE in gates,
+        other_gates=bool(gates - {names.GATE}),
+        steered=bool(notes.get(names.ASSISTANT)),
+        pinned=pinned,
+        constraints=constraints,
+        preempts=placement.preemption_policy != "Never",
+        service_account=sys.intern(placement.service_account_name),
+        labels=tuple(meta.labels.items()) if constraints.other_affinity else (),
+        group=pod.name.rpartition("-")[2] if role is Role.ANCHOR else meta.labels.get(names.GROUP, "") if own else "",
+        shape=own.get(names.SHAPE, ""),
+        held_node=own.get(names.NODE, ""),
+        ending_pod=own.get(names.ENDING_POD, ""),
+        serves=own.get(names.SERVES, ""),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _constraints(
+    selector: tuple[tuple[str, str], ...], affinity: bytes, tolerations: bytes, priority_class: str, scheduler: str
+) -> Constraints:
+    spec: dict[str, Any] = {"affinity": msgspec.json.decode(affinity), "tolerations": msgspec.json.decode(tolerations)}
+    spec |= {"nodeSelector": dict(selector), "priorityClassName": priority_class, "schedulerName": scheduler}
+    return Constraints.from_pod_spec(spec)
+
+
+def _refusal(raw: Raw) -> str:
+    for condition in _conditions(raw) or ():
+        if condition.type == "PodScheduled" and condition.status == "False" and condition.reason != "SchedulingGated":
+            return condition.message or condition.reason or "no reason was given"
+    return ""
+
+
+def _demand_of(spec: _Spec) -> Resources:
+    return _demand(
+        tuple([bytes(c.resources.requests) for c in spec.containers if c.resources]),
+        tuple([(bytes(c.resources.requests), c.restart_policy) for c in spec.init_containers if c.resources]),
+        bytes(spec.overhead),
+        bytes(spec.resources.requests) if spec.resources else b"null",
+    )
+
+
+@lru_cache(maxsize=8192)
+def _demand(
+    containers: tuple[bytes, ...], init: tuple[tuple[bytes, str], ...], overhead: bytes, pod: bytes
+) -> Resources:
+    """Pods of one workload share the result, which is most of what keeps a large cluster small in memory."""
+
+    def parse(raw: bytes) -> Resources:
+        return Resources.parse(msgspec.json.decode(raw))
+
+    summed = scheduled_requests(map(parse, containers), ((parse(raw), policy == "Always") for raw, policy in init))
+    # Requests of the pod as a whole replace those of its containers.
+    return Resources(dict(summed.items()) | dict(parse(pod).items())) + parse(overhead) + SLOT

@@ -1,0 +1,81 @@
+"""Pods, as far as placement cares."""
+
+from enum import Enum, StrEnum
+
+from msgspec import Struct
+
+from moorage.model.constraints import UNCONSTRAINED, Constraints
+from moorage.model.resources import PODS, Resources
+
+
+class Role(StrEnum):
+    OTHER = "other"
+    TASK = "task"
+    SCOUT = "scout"
+    ANCHOR = "anchor"
+    HOLD = "hold"
+    PROBE = "probe"
+
+
+class Phase(Enum):
+    LIVE = "Pending or Running"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+
+
+class Pod(Struct, frozen=True, gc=False):
+    """For a pod of role OTHER only the fields up to `refused` are filled, so most of its updates change nothing."""
+
+    uid: str
+    namespace: str
+    name: str
+    demand: Resources
+    """Its requests and its pod slot."""
+    role: Role = Role.OTHER
+    node: str = ""
+    nominated: str = ""
+    priority: int = 0
+    phase: Phase = Phase.LIVE
+    claims: tuple[str, ...] = ()
+    refused: str = ""
+    """Why the scheduler could not place it, when it has tried."""
+
+    version: int = 0
+    created: float = 0
+    deleting: bool = False
+    owner: str = ""
+    """The UID of a task pod's TaskRun, or of an anchor's run."""
+    gated: bool = False
+    """By Moorage."""
+    other_gates: bool = False
+    steered: bool = False
+    """By Tekton's Affinity Assistant."""
+    pinned: str = ""
+    """The hostname in the selector that Moorage gave it. That selector is not among its `constraints`."""
+    constraints: Constraints = UNCONSTRAINED
+    preempts: bool = True
+    service_account: str = ""
+    labels: tuple[tuple[str, str], ...] = ()
+    """Kept only where the pod has affinity to other pods."""
+
+    group: str = ""
+    """Whose scout or anchor it is."""
+    shape: str = ""
+    """A digest of what a scout asks for."""
+    held_node: str = ""
+    """Which node a hold is for, even while preemption has cleared its nomination."""
+    ending_pod: str = ""
+    serves: str = ""
+
+    @property
+    def live(self) -> bool:
+        return self.phase is Phase.LIVE
+
+    @property
+    def place(self) -> str:
+        """The node on which the scheduler counts it."""
+        return (self.node or self.nominated) if self.phase is Phase.LIVE else ""
+
+    @property
+    def requests(self) -> Resources:
+        return self.demand.without(PODS)

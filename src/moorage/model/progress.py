@@ -1,0 +1,37 @@
+"""How far Tekton has got with a run."""
+
+from msgspec import Struct
+
+
+class RunRecord(Struct, frozen=True, gc=False):
+    """A PipelineRun or a TaskRun."""
+
+    uid: str
+    kind: str
+    namespace: str
+    name: str
+    created: float = 0
+    parent: str = ""
+    """The UID of the PipelineRun that it is a part of."""
+    pipeline_task: str = ""
+    """Which of the parent's tasks it is."""
+    mode: str = ""
+    """The annotation as the user wrote it."""
+    done: bool = False
+    ended: float = 0
+    deleting: bool = False
+    steered: bool = False
+    over_quota: bool = False
+    """Whether a quota refused this TaskRun's pod."""
+    skipped: frozenset[str] = frozenset()
+    auto_cleanup: bool = False
+    template_claims: tuple[str, ...] = ()
+    waiting: str = ""
+    """Moorage's own annotation. It is compared to spare a write, and decides nothing."""
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+PIPELINE_RUN = "PipelineRun"
+TASK_RUN = "TaskRun"

@@ -1,0 +1,34 @@
+"""What a namespace allows."""
+
+from msgspec import Struct
+
+from moorage.model.resources import NOTHING, Resources
+
+
+class Namespace(Struct, frozen=True):
+    name: str
+    labels: dict[str, str] = {}
+
+
+class Quota(Struct, frozen=True):
+    """Amounts are keyed as a pod's demand is (`cpu`, `pods`, `nvidia.com/gpu`), and limits as `limits.cpu`."""
+
+    namespace: str
+    name: str
+    hard: dict[str, int]
+    used: Resources = NOTHING
+    scoped: bool = False
+    """A quota with scopes may not apply to a given pod, so nothing is predicted from it."""
+
+
+class LimitRange(Struct, frozen=True):
+    """Bounds on a pod of one container."""
+
+    namespace: str
+    name: str
+    least: Resources = NOTHING
+    most: dict[str, int] = {}
+    ratio: dict[str, int] = {}
+    """The largest limit per unit of request, in thousandths."""
+    defaulted: frozenset[str] = frozenset()
+    """Resources that a container is given if it does not name them."""

@@ -1,0 +1,127 @@
+"""Reads the progress of PipelineRuns and TaskRuns in a cluster, without decoding their specs."""
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from moorage.model import names
+from moorage.model.progress import PIPELINE_RUN, TASK_RUN, RunRecord
+from moorage.model.times import parse_time
+from moorage.tekton.claims import claim_name
+
+
+class _Part(Struct, rename="camel", gc=False):
+    pass
+
+
+class _Owner(_Part):
+    kind: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class _Labels(Struct, gc=False):
+    pipeline_task: str = field(name=names.PIPELINE_TASK, default="")
+
+
+class _Annotations(Struct, gc=False):
+    mode: str = field(name=names.MODE, default="")
+    auto_cleanup: str = field(name=names.AUTO_CLEANUP, default="")
+    assistant: str = field(name=names.ASSISTANT, default="")
+    waiting: str = field(name=names.WAITING, default="")
+
+
+class _Meta(_Part):
+    uid: str
+    name: str
+    namespace: str
+    resource_version: str
+    generation: int = 0
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    owner_references: tuple[_Owner, ...] = ()
+    labels: _Labels = field(default_factory=_Labels)
+    annotations: _Annotations = field(default_factory=_Annotations)
+
+
+class _Named(_Part):
+    name: str = ""
+
+
+class _Template(_Part):
+    metadata: _Named | None = None
+
+
+class _Workspace(_Part):
+    name: str = ""
+    volume_claim_template: _Template | None = None
+
+
+class _Spec(_Part):
+    workspaces: tuple[_Workspace, ...] | None = None
+
+
+class _Condition(_Part):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+
+
+class _Status(_Part):
+    conditions: tuple[_Condition, ...] | None = None
+    completion_time: str | None = None
+    skipped_tasks: tuple[_Named, ...] | None = None
+    pipeline_spec: Raw = Raw()
+
+
+class _Run(_Part):
+    metadata: _Meta
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+
+class LiveRun(Struct, frozen=True, gc=False):
+    record: RunRecord
+    version: int
+    generation: int
+    resolved: bool
+    """Whether Tekton has stored the Pipeline in the run's status."""
+    source: bytes
+    """The JSON of a PipelineRun that is not over, to predict it from."""
+
+
+_run = msgspec.json.Decoder(_Run).decode
+_NONE = frozenset[str]()
+
+
+def read_run(kind: str, raw: bytes | Raw) -> LiveRun:
+    run = _run(raw)
+    meta, status, notes = run.metadata, run.status, run.metadata.annotations
+    outcome = next((c for c in status.conditions or () if c.type == "Succeeded"), _Condition())
+    done = outcome.status in ("True", "False")
+    parent = next((o.uid for o in meta.owner_references if o.controller and o.kind == PIPELINE_RUN), "")
+    templates = (run.spec.workspaces or ()) if kind == PIPELINE_RUN else ()
+    record = RunRecord(
+        meta.uid,
+        kind,
+        meta.namespace,
+        meta.name,
+        parse_time(meta.creation_timestamp),
+        parent,
+        meta.labels.pipeline_task,
+        notes.mode,
+        done,
+        parse_time(status.completion_time) if done else 0,
+        meta.deletion_timestamp is not None,
+        kind == TASK_RUN and bool(notes.assistant),
+        kind == TASK_RUN and not done and outcome.reason == "ExceededResourceQuota",
+        frozenset(task.name for task in status.skipped_tasks) if status.skipped_tasks else _NONE,
+        notes.auto_cleanup == "true",
+        tuple(
+            claim_name(template.metadata.name if template.metadata else "", workspace.name, meta.uid)
+            for workspace in templates
+            if (template := workspace.volume_claim_template)
+        ),
+        "" if parent else notes.waiting,
+    )
+    source = bytes(raw) if kind == PIPELINE_RUN and not done else b""
+    return LiveRun(record, int(meta.resource_version), meta.generation, len(status.pipeline_spec) > 0, source)
