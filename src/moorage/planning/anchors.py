@@ -1,0 +1,97 @@
+"""The anchor: a tiny pod that has the scheduler check a berth, and keeps the group's volumes and its node there."""
+
+from moorage.model.pods import Pod
+from moorage.model.resources import PODS, Resources
+from moorage.model.tasks import Access
+from moorage.planning import settings as patience
+from moorage.planning.berths import Berth, Ledger
+from moorage.planning.cluster import Cluster
+from moorage.planning.queue import Queue
+from moorage.planning.room import Room
+from moorage.planning.runs import UNKNOWN_KIND
+from moorage.planning.tenancy import anchor_crowds_quota, anchor_size
+from moorage.planning.turn import Turn
+from moorage.planning.volumes import unusable
+from moorage.planning.writes import DeleteAnchor, DeletePod, MakeAnchor
+
+
+class Anchors:
+    def __init__(self, cluster: Cluster, ledger: Ledger, queue: Queue) -> None:
+        self._cluster, self._ledger, self._queue = cluster, ledger, queue
+
+    def tend(self, berth: Berth, room: Room, turn: Turn) -> MakeAnchor | None:
+        """Adds any deletion to the turn, sets `verified`, and returns the anchor to make if there is none."""
+        anchor, node = berth.group.anchor, room.node
+        hostname = node.hostname if node else None
+        if berth.leg and not berth.anchorless:
+            berth.anchorless = hostname is None or self._must_go_without(berth, room, turn)
+        wanted = not (berth.anchorless or berth.leaving) and bool(berth.leg or berth.pods_in(room))
+        berth.verified |= berth.anchorless
+        if anchor is None:
+            if wanted and berth.leg and hostname:
+                return self._anchor_for(berth, hostname)
+            if berth.anchor_unsure:
+                turn.writes.append(DeleteAnchor(berth.group.id, berth.namespace))
+        elif not anchor.deleting:
+            berth.anchor_unsure, berth.anchor_conflicts = False, 0
+            if not (wanted and anchor.live and anchor.pinned == hostname) or self._keeps_too_much(berth, anchor):
+                turn.writes.append(DeletePod(anchor))
+            else:
+                berth.verified |= self._is_accepted(berth, anchor)
+        else:
+            berth.verified |= turn.lasted(berth.timers, "old anchor", True, patience.STALL)
+        return None
+
+    def _must_go_without(self, berth: Berth, room: Room, turn: Turn) -> bool:
+        group, anchor = berth.group, berth.group.anchor
+        if group.run.kind == UNKNOWN_KIND or group.run.deleting:
+            return True
+        unbound = anchor and anchor.refused and not anchor.node
+        if turn.lasted(berth.timers, "late anchor", berth.verified and unbound, patience.REFUSAL):
+            return True
+        if berth.lapsed and group.blocked and anchor and (anchor.requests or _slots_left(room) < 1000):
+            # The task that the group waits for may lack just what the anchor takes.
+            return True
+        if anchor and not turn.lasted(berth.timers, "quota", berth.namespace in self._cluster.over_quota, 1):
+            return False
+        counted = Resources.total(pod.demand for pod in group.pods)
+        return anchor_crowds_quota(self._cluster, berth.namespace, group.peak(berth.leg), counted)
+
+    def _anchor_for(self, berth: Berth, hostname: str) -> MakeAnchor:
+        group, namespace = berth.group, berth.namespace
+        # A ReadWriteOncePod claim would lock the tasks out, and an unusable one would keep the anchor pending.
+        claims = tuple(
+            name
+            for name in sorted(berth.claims)
+            if not unusable(self._cluster, (namespace, name))
+            and self._cluster.claims[namespace, name].access is Access.ONE_NODE
+        )
+        names = {task.name for task in berth.leg}
+        model = next((pod for pod in group.pods if group.task_of.get(pod.uid) in names), group.model)
+        requests, limits = anchor_size(self._cluster.limit_ranges[namespace])
+        berth.anchor_unsure = True
+        berth.unbound = frozenset(name for name in claims if not self._cluster.claims[namespace, name].selected_node)
+        return MakeAnchor(group.id, group.run, model, berth.node, hostname, claims, requests, limits, group.isolated)
+
+    def _is_accepted(self, berth: Berth, anchor: Pod) -> bool:
+        """The scheduler looks for a new volume's binding only once a second, so that binding itself counts."""
+        claims = [self._cluster.claims.get((berth.namespace, name)) for name in anchor.claims]
+        made_here = any(claim and claim.selected_node == berth.node and claim.name in berth.unbound for claim in claims)
+        return bool(anchor.node) or (
+            made_here and not anchor.refused and all(claim and claim.volume for claim in claims)
+        )
+
+    def _keeps_too_much(self, berth: Berth, anchor: Pod) -> bool:
+        """Whether it lists a claim that the group is done with here and that someone else wants."""
+        for name in anchor.claims:
+            key = (berth.namespace, name)
+            claim = self._cluster.claims.get(key)
+            if claim is None or claim.deleting:
+                return True
+            if name not in berth.claims and (key in self._queue.for_claim or len(self._ledger.wanted_on(key)) > 1):
+                return True
+        return False
+
+
+def _slots_left(room: Room) -> int:
+    return room.pool[PODS] - 1000 * len(room.pods)

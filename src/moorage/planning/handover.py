@@ -1,0 +1,140 @@
+"""Which waiting pods get room on a node now."""
+
+from collections.abc import Container, Sequence
+
+from moorage.model.pods import Pod, Role
+from moorage.model.resources import NOTHING, Resources
+from moorage.model.tasks import Access
+from moorage.planning.berths import Berth
+from moorage.planning.cluster import Cluster
+from moorage.planning.fit import refusal
+from moorage.planning.room import Room
+from moorage.planning.stay import in_leg
+from moorage.planning.volumes import unusable
+from moorage.planning.writes import Wait
+
+
+class Handover:
+    """Serves the node's groups by seniority. A pod is admitted when it fits beside the pods that are really there, so
+    it may use room that is held for another group of its priority, unless that group is waiting for it."""
+
+    def __init__(
+        self, cluster: Cluster, room: Room, berths: Sequence[Berth], new_anchors: Resources, unmarked: Container[str]
+    ) -> None:
+        """`unmarked` pods were admitted, though a policy forbade their nomination."""
+        self.admitted: list[Pod] = []
+        self.ready: list[Pod] = []
+        """Gated pods that have their room, on a berth that the scheduler has accepted."""
+        self._cluster, self._room, self._berths = cluster, room, berths
+        own = {berth.group.id for berth in berths}
+        self.pods = {uid: pod for uid, pod in room.pods.items() if not (pod.role is Role.SCOUT and pod.group in own)}
+        """All that take room once the admitted ones are nominated."""
+        for berth in berths:
+            anchor = berth.group.anchor
+            if anchor and anchor.live and not berth.anchorless:
+                self.pods[anchor.uid] = anchor
+            self.pods.update((pod.uid, pod) for pod in in_leg(berth) if pod.uid in unmarked)
+        self._new_anchors = new_anchors
+        self.free = room.pool - new_anchors - Resources.total(pod.demand for pod in self.pods.values())
+        self._starved: list[Pod] = []
+
+    def taken_by(self, berth: Berth) -> Resources:
+        return Resources.total(pod.demand for pod in berth.group.pods if pod.uid in self.pods)
+
+    def unmet(self, berth: Berth) -> Resources:
+        return berth.need - self.taken_by(berth)
+
+    def serve(self) -> None:
+        for berth in self._berths:
+            starved: list[Pod] = []
+            for pod in in_leg(berth):
+                if pod.uid not in self.pods:
+                    if wait := self._bar(berth, pod) or self._shortage(berth, pod, starved):
+                        berth.wait = berth.wait or wait
+                        continue
+                    self._admit(pod)
+                if pod.gated and berth.verified:
+                    self.ready.append(pod)
+            self._starved += starved
+
+    def invite(self, guest: Pod, held: Resources) -> bool:
+        """Gives held room to a pod of the same run that is in no group and that the holds keep off the node."""
+        node = self._room.node
+        if node is None or guest.nominated or refusal(node, guest.constraints):
+            return False
+        protected = Resources.total(self.unmet(b) for b in self._berths if b.group.model.priority > guest.priority)
+        if guest.demand.fits(self.free - held) or not guest.demand.fits(self.free - protected):
+            return False
+        self._admit(guest)
+        return True
+
+    def _admit(self, pod: Pod) -> None:
+        self.admitted.append(pod)
+        self.pods[pod.uid] = pod
+        self.free -= pod.demand
+
+    def _bar(self, berth: Berth, pod: Pod) -> Wait | None:
+        """What keeps the pod waiting, other than room."""
+        task = berth.group.task_of[pod.uid]
+        for name in pod.claims:
+            key = (pod.namespace, name)
+            if why := unusable(self._cluster, key):
+                return Wait("ClaimNotReady", f"Claim {name} {why}.")
+            users = (other for other in self._cluster.claim_users[key] if other.uid != pod.uid)
+            exclusive = self._cluster.claims[key].access is Access.ONE_POD
+            if exclusive and any(other.place or other.uid in self.pods for other in users):
+                return Wait("ClaimInUse", f"Claim {name} is ReadWriteOncePod. Task {task} starts when it is let go.")
+        # The scheduler counts nominated pods for anti-affinity, so two that repel each other would both be refused.
+        choosy = (other for other in self.pods.values() if other.constraints.other_affinity and not other.node)
+        if pod.constraints.other_affinity and any(choosy):
+            return Wait("WaitingForTurn", f"Task {task} waits until another pod with affinity rules has been placed.")
+        return None
+
+    def _shortage(self, berth: Berth, pod: Pod, starved: list[Pod]) -> Wait | None:
+        entitled = pod.demand.fits(self.unmet(berth))
+        available = self._free_with_preemption(pod) - self._protected(berth, pod, entitled)
+        if pod.demand.fits(available) and all(self._leaves_room_for(senior, pod) for senior in self._starved):
+            return None
+        if not any(other.role is Role.TASK for other in self.pods.values()):
+            self._drop_anchors_for(pod)
+        if entitled and pod.demand.fits(self._room.pool):
+            starved.append(pod)
+        return Wait(
+            "WaitingForTurn",
+            f"Task {berth.group.task_of[pod.uid]} needs {pod.requests or 'a pod slot'} on node {berth.node}, "
+            "and starts when other tasks there end.",
+        )
+
+    def _free_with_preemption(self, pod: Pod) -> Resources:
+        """What the pod could have. The scheduler evicts the pods that it outranks, as it would for any pod."""
+        if pod.demand.fits(self.free) or not pod.preempts:
+            return self.free
+        staying = (other.demand for other in self.pods.values() if other.priority >= pod.priority)
+        return self._room.pool_for(pod) - self._new_anchors - Resources.total(staying)
+
+    def _protected(self, berth: Berth, pod: Pod, entitled: bool) -> Resources:
+        """Held room that the pod may not use. A group borrows only up to its own need, and never from its betters."""
+        has_pods = bool(self.taken_by(berth))
+
+        def guarded(other: Berth) -> bool:
+            if other.group.model.priority != pod.priority:
+                return other.group.model.priority > pod.priority
+            return not entitled and (has_pods or other.group.seniority < berth.group.seniority)
+
+        return Resources.total(self.unmet(other) for other in self._berths if other is not berth and guarded(other))
+
+    def _leaves_room_for(self, senior: Pod, pod: Pod) -> bool:
+        """Backfill: the senior pod must still fit once the tasks that are older than it have ended."""
+        lasting = (p.demand for p in self.pods.values() if p.role is not Role.TASK or p.created >= senior.created)
+        left = self._room.pool - Resources.total(lasting) - pod.demand
+        return (senior.demand - left) & pod.demand == NOTHING
+
+    def _drop_anchors_for(self, pod: Pod) -> None:
+        """Nothing runs here and the pod still does not fit, so anchors must be what is in its way."""
+        free = self.free
+        if pod.demand.fits(self._room.pool):
+            for berth in reversed(self._berths):
+                if not pod.demand.fits(free) and (anchor := berth.group.anchor) and not berth.anchorless:
+                    berth.anchorless = True
+                    free += anchor.demand
+                    self._cluster.changes.rooms[berth.node] = None

@@ -1,0 +1,34 @@
+"""Keeps the room of a task that is about to end. Any replica can decide this, from its cache alone."""
+
+from moorage.model.pods import Role
+from moorage.model.resources import PODS, Resources
+from moorage.planning.cluster import Cluster
+from moorage.planning.holds import slots_are_short
+from moorage.planning.runs import GroupState, Runs
+from moorage.planning.writes import MakeHold
+
+
+def take_back(cluster: Cluster, runs: Runs, node: str, uid: str, failed: bool) -> MakeHold | None:
+    """A hold for as much of the pod's room as the groups on the node may want.
+
+    It takes no account of other holds, which the leader may be changing at this moment. The leader trims the excess.
+    """
+    room = cluster.room(node)
+    ending = room.pods.get(uid)
+    if ending is None or ending.role is not Role.TASK or not cluster.holds_work:
+        return None
+    futures: dict[GroupState, Resources] = {}
+    for root in dict.fromkeys(cluster.root_of(pod.owner) for pod in (ending, *room.pods.values()) if pod.owner):
+        state = runs.state(root)
+        for group in state.groups if state else ():
+            is_here = any(pod.uid in room.pods for pod in (*group.pods, group.anchor) if pod)
+            if is_here and (future := group.future(ending if failed else None)):
+                futures[group] = future
+    if not futures:
+        return None
+    wanted = Resources.total(futures.values())
+    size = (wanted & ending.demand).without(PODS)
+    if not size and not slots_are_short(room.pool - Resources.total(p.demand for p in room.pods.values()), wanted):
+        return None
+    senior = min(futures, key=lambda group: group.seniority)
+    return MakeHold(node, size, senior.model, str(senior.run), uid)

@@ -1,0 +1,139 @@
+"""The planner's decisions, as values. The controller sends them to the API server."""
+
+from enum import Enum
+
+from msgspec import Struct
+
+from moorage.model.constraints import Toleration
+from moorage.model.pods import Pod
+from moorage.model.progress import RunRecord
+from moorage.model.resources import Resources
+from moorage.model.selectors import Selector
+from moorage.model.storage import VolumeClaim
+
+
+class MakeScout(Struct, frozen=True):
+    group: str
+    run: RunRecord
+    model: Pod
+    """A task pod that the run's namespace has admitted. It gives the priority, scheduler and service account."""
+    shape: str
+    requests: Resources
+    selector: Selector
+    tolerations: tuple[Toleration, ...]
+    other_affinity: tuple[str, ...]
+    isolated: bool
+
+
+class MakeAnchor(Struct, frozen=True):
+    group: str
+    run: RunRecord
+    model: Pod
+    node: str
+    hostname: str
+    claims: tuple[str, ...]
+    requests: Resources
+    limits: Resources
+    isolated: bool
+
+
+class MakeHold(Struct, frozen=True):
+    """Two writes: the pod is created, then nominated."""
+
+    node: str
+    requests: Resources
+    model: Pod
+    serves: str
+    ending_pod: str = ""
+
+
+class Nominate(Struct, frozen=True):
+    pod: Pod
+    node: str
+    """Empty to withdraw a nomination."""
+
+
+class Ungate(Struct, frozen=True):
+    pod: Pod
+    node: str = ""
+    hostname: str = ""
+    """Empty to lift the gate and leave the pod to the scheduler."""
+
+
+class DeletePod(Struct, frozen=True):
+    pod: Pod
+    if_unchanged: bool = False
+    """For a task pod, which must not be deleted if it has been bound meanwhile."""
+
+
+class DeleteAnchor(Struct, frozen=True):
+    """By name, for an anchor whose creation got no answer."""
+
+    group: str
+    namespace: str
+
+
+class Nudge(Struct, frozen=True):
+    """Makes the scheduler try its unschedulable pods again."""
+
+
+class Wait(Struct, frozen=True):
+    reason: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.message}"
+
+
+class Annotate(Struct, frozen=True):
+    run: RunRecord
+    wait: Wait | None
+
+
+class Record(Struct, frozen=True):
+    """An Event on a run."""
+
+    run: RunRecord
+    reason: str
+    message: str
+    warning: bool = False
+
+
+class Wake(Struct, frozen=True):
+    task_run: RunRecord
+
+
+class DeleteClaim(Struct, frozen=True):
+    claim: VolumeClaim
+
+
+class Unprotect(Struct, frozen=True):
+    claim: VolumeClaim
+
+
+Write = (
+    MakeScout | MakeAnchor | MakeHold | Nominate | Ungate | DeletePod | DeleteAnchor | Nudge
+    | Annotate | Record | Wake | DeleteClaim | Unprotect
+)  # fmt: skip
+
+Key = tuple[str, str]
+"""What a batch is about: a kind of work, and the name of a node or the id of a group or run."""
+
+
+class Batch(Struct, frozen=True):
+    """Writes to make in order, stopping at the first that fails. One batch per key is under way at a time."""
+
+    key: Key
+    writes: tuple[Write, ...]
+
+
+class Outcome(Enum):
+    STALE = "the object is gone or has changed"
+    DENIED = "a policy or a quota forbids it"
+    UNSURE = "there was no answer, so it may have been stored"
+
+
+class Failure(Struct, frozen=True):
+    write: Write
+    outcome: Outcome
+    message: str = ""
