@@ -1,0 +1,100 @@
+"""`moorage controller`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from typer import Option
+
+from moorage.cli import values
+from moorage.controller.options import PAUSE_IMAGE, Autoscaling, Options
+from moorage.model import names
+from moorage.model.errors import InputError
+from moorage.model.tasks import Mode
+from moorage.planning.settings import Settings
+
+_DEFAULTS = Settings()
+
+
+class Level(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+
+
+def controller(
+    coschedule: Annotated[Mode, Option(help=f"The mode of runs that have no {names.MODE}.")] = _DEFAULTS.mode,
+    namespace: Annotated[str, Option("--namespace", "-n", help="Moorage's own namespace.")] = names.NAMESPACE,
+    namespace_selector: Annotated[str, Option(help="Place runs only in namespaces with these labels.")] = "",
+    tekton_namespace: Annotated[str, Option(help="Where Tekton keeps its settings.")] = "tekton-pipelines",
+    idle_hold: Annotated[str, Option(help="How long room is held for a group that has no pod.")] = "10m",
+    overcommit: Annotated[
+        float, Option(min=1, max=10, help="Lend held room until a node's peaks are this many times its room.")
+    ] = _DEFAULTS.overcommit,
+    max_held_per_namespace: Annotated[str, Option(help="Such as cpu=64,memory=256Gi.")] = "",
+    always_scout: Annotated[bool, Option("--always-scout", help="Let the scheduler choose every node.")] = False,
+    autoscaler: Annotated[Autoscaling, Option(help="Whether nodes are added on demand.")] = Autoscaling.DETECT,
+    pause_image: Annotated[str, Option(help="The image of scouts, anchors and holds.")] = PAUSE_IMAGE,
+    listen: Annotated[str, Option(help="The address of the webhooks.")] = ":9443",
+    webhook_url: Annotated[str, Option(help="Outside a cluster: where the API server reaches --listen.")] = "",
+    metrics_listen: Annotated[str, Option(help="The address of /metrics, /healthz and /readyz.")] = "",
+    lease_duration: Annotated[str, Option(help="How long a standby waits for a silent leader.")] = "15s",
+    log_level: Level = Level.INFO,
+    kubeconfig: Annotated[Path | None, Option(help="By default as for kubectl, or the pod's account.")] = None,
+    context: Annotated[str | None, Option(help="The kubeconfig's context.")] = None,
+) -> None:
+    """Place runs, until stopped. Tekton's feature flag coschedule must be disabled."""
+    settings = Settings(
+        coschedule,
+        values.duration("--idle-hold", idle_hold),
+        overcommit,
+        always_scout,
+        values.amounts("--max-held-per-namespace", max_held_per_namespace),
+        values.label_selector("--namespace-selector", namespace_selector),
+    )
+    options = Options(
+        settings,
+        namespace,
+        tekton_namespace,
+        values.address("--listen", listen),
+        _checked_url(webhook_url),
+        values.address("--metrics-listen", metrics_listen) if metrics_listen else None,
+        pause_image,
+        values.duration("--lease-duration", lease_duration),
+        autoscaler,
+    )
+    if options.lease_duration < 1:
+        raise InputError(f"--lease-duration {lease_duration} is too short to renew. Use 1s or more.")
+    _run(options, log_level, kubeconfig, context)
+
+
+def _checked_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        good = parts.scheme == "https" and parts.hostname and parts.port != 0 and not (parts.query or parts.fragment)
+    except ValueError:
+        good = False
+    if url and not good:
+        raise InputError(f"--webhook-url {url!r} will not do for the API server. Write one such as https://HOST:9443.")
+    return url
+
+
+def _run(options: Options, level: Level, kubeconfig: Path | None, context: str | None) -> None:
+    import asyncio
+    import signal
+
+    import uvloop
+
+    from moorage.controller.logs import log_as_json
+    from moorage.controller.replica import serve
+    from moorage.kube.config import Connection
+
+    async def until_stopped() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await serve(Connection.load(kubeconfig, context), options, stop)
+
+    log_as_json(level)
+    uvloop.run(until_stopped())

@@ -1,0 +1,184 @@
+"""Moorage's own pods and Events, as the API server takes them. Every pod passes `restricted` Pod Security."""
+
+import json
+from collections.abc import Iterable
+
+from moorage.controller.options import Options
+from moorage.model import names
+from moorage.model.constraints import PREFERRED, REQUIRED, Toleration
+from moorage.model.errors import Manifest
+from moorage.model.pods import Pod, Role
+from moorage.model.progress import RunRecord
+from moorage.model.resources import NOTHING, Resources
+from moorage.model.selectors import ANYWHERE, HOSTNAME, Selector
+from moorage.model.times import format_time
+from moorage.planning.writes import MakeAnchor, MakeHold, MakeScout, Record
+
+HOLD_GATE = "moorage.dev/hold"
+NO_SUCH_NODE = "moorage-no-such-node"
+KEEP_NODE = {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    "karpenter.sh/do-not-disrupt": "true",
+    "descheduler.alpha.kubernetes.io/prefer-no-eviction": "true",
+}
+
+
+def pause_pod(options: Options, role: Role, requests: Resources = NOTHING, limits: Resources | None = None) -> Manifest:
+    limits = requests if limits is None else limits
+    # An explicit zero keeps a LimitRange's default request, or the limit, from taking its place.
+    asked = dict.fromkeys(("cpu", "memory", *limits), "0") | requests.to_manifest()
+    container = {
+        "name": "pause",
+        "image": options.pause_image,
+        "resources": {"requests": asked, "limits": limits.to_manifest()},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "generateName": f"{role}-",
+            "namespace": options.namespace,
+            "labels": {names.ROLE: role.value, "app.kubernetes.io/managed-by": "moorage"},
+            "annotations": {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"},
+        },
+        "spec": {
+            "containers": [container],
+            # No user is named, so that OpenShift can assign one. The pause image has its own.
+            "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "terminationGracePeriodSeconds": 0,
+        },
+    }
+
+
+def gated(pod: Manifest) -> Manifest:
+    pod["spec"]["schedulingGates"] = [{"name": HOLD_GATE}]
+    return pod
+
+
+def hold(options: Options, write: MakeHold) -> Manifest:
+    pod = gated(_like(write.model, pause_pod(options, Role.HOLD, write.requests)))
+    pod["metadata"]["annotations"] |= {names.NODE: write.node, names.SERVES: write.serves}
+    if write.ending_pod:
+        # A kubelet's write can be admitted more than once, and by any replica.
+        pod["metadata"]["name"] = f"hold-{write.ending_pod}"
+        pod["metadata"]["annotations"][names.ENDING_POD] = write.ending_pod
+    return pod
+
+
+def anchor(options: Options, write: MakeAnchor) -> Manifest:
+    pod = _for_group(write, _like(write.model, pause_pod(options, Role.ANCHOR, write.requests, write.limits)))
+    meta, spec = pod["metadata"], pod["spec"]
+    # `kubectl drain` refuses to evict a pod that has no controller.
+    meta |= {"name": names.anchor_name(write.group), "ownerReferences": [{**reference(write.run), "controller": True}]}
+    meta["annotations"] |= {names.NODE: write.node, **KEEP_NODE}
+    spec["nodeSelector"] = {HOSTNAME: write.hostname}
+    spec["tolerations"] = _tolerations(write.model.constraints.tolerations)
+    spec["volumes"] = [
+        {"name": f"claim-{index}", "persistentVolumeClaim": {"claimName": claim}}
+        for index, claim in enumerate(write.claims)
+    ]
+    return as_tenant(pod, write.model)
+
+
+def scout(options: Options, write: MakeScout, requests: Resources) -> Manifest:
+    pod = _for_group(write, _like(write.model, pause_pod(options, Role.SCOUT, requests)))
+    pod["metadata"]["annotations"][names.SHAPE] = write.shape
+    affinity = _merged_affinity(write)
+    if write.selector != ANYWHERE:
+        affinity.setdefault("nodeAffinity", {})[REQUIRED] = write.selector.to_node_selector()
+    pod["spec"] |= {"affinity": affinity, "tolerations": _tolerations(write.tolerations)}
+    return pod
+
+
+def repel_isolated(pod: Manifest, run: RunRecord) -> None:
+    """Keeps a scout pending while every node has another isolated run, so that an autoscaler adds one."""
+    others = [
+        {"key": names.ISOLATED, "operator": "Exists"},
+        {"key": names.ISOLATED, "operator": "NotIn", "values": [run.uid]},
+    ]
+    term = {"labelSelector": {"matchExpressions": others}, "namespaceSelector": {}, "topologyKey": HOSTNAME}
+    pod["spec"].setdefault("affinity", {}).setdefault("podAntiAffinity", {}).setdefault(REQUIRED, []).append(term)
+
+
+def as_tenant(pod: Manifest, model: Pod) -> Manifest:
+    account = {"serviceAccountName": model.service_account} if model.service_account else {}
+    return {**pod, "metadata": {**pod["metadata"], "namespace": model.namespace}, "spec": {**pod["spec"], **account}}
+
+
+def nudge(options: Options) -> Manifest:
+    """Deleting any bound pod makes the scheduler retry. This one troubles no kubelet, and takes no node's last slot."""
+    pod = pause_pod(options, Role.PROBE)
+    pod["spec"]["nodeName"] = NO_SUCH_NODE
+    return pod
+
+
+def event(write: Record, now: float, instance: str) -> Manifest:
+    run = write.run
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"generateName": run.name[:50].rstrip(".-") + ".", "namespace": run.namespace},
+        "involvedObject": {**reference(run), "namespace": run.namespace},
+        "type": "Warning" if write.warning else "Normal",
+        "reason": write.reason,
+        "message": write.message[:1024],
+        "source": {"component": names.COMPONENT},
+        "reportingComponent": names.COMPONENT,
+        "reportingInstance": instance,
+        "firstTimestamp": format_time(now),
+        "lastTimestamp": format_time(now),
+        "count": 1,
+    }
+
+
+def reference(run: RunRecord) -> Manifest:
+    return {"apiVersion": "tekton.dev/v1", "kind": run.kind, "name": run.name, "uid": run.uid}
+
+
+def _like(model: Pod, pod: Manifest) -> Manifest:
+    pod["spec"] |= {"schedulerName": model.constraints.scheduler, "priorityClassName": model.constraints.priority_class}
+    return pod
+
+
+def _for_group(write: MakeScout | MakeAnchor, pod: Manifest) -> Manifest:
+    pod["metadata"]["labels"] |= {names.GROUP: write.group} | (
+        {names.ISOLATED: write.run.uid} if write.isolated else {}
+    )
+    pod["metadata"]["annotations"][names.SERVES] = str(write.run)
+    return pod
+
+
+def _tolerations(tolerations: Iterable[Toleration]) -> list[Manifest]:
+    return [toleration.to_manifest() for toleration in tolerations]
+
+
+def _merged_affinity(write: MakeScout) -> Manifest:
+    """The rules of all the group's tasks, as they must read from another namespace."""
+    merged: Manifest = {}
+    for text in write.other_affinity:
+        for kind, rules in json.loads(text).items():
+            for strength in (REQUIRED, PREFERRED):
+                for rule in rules.get(strength) or ():
+                    if kind == "nodeAffinity" or _translate(kind, rule.get("podAffinityTerm", rule), write.model):
+                        known = merged.setdefault(kind, {}).setdefault(strength, [])
+                        known += [] if rule in known else [rule]
+    return merged
+
+
+def _translate(kind: str, term: Manifest, model: Pod) -> bool:
+    """Whether the term applies to a scout at all."""
+    if not term.get("namespaces") and term.get("namespaceSelector") is None:
+        term["namespaces"] = [model.namespace]
+    # The API server has already worked these into a real pod's selector.
+    term.pop("matchLabelKeys", None)
+    term.pop("mismatchLabelKeys", None)
+    # The first pod of a kind that attracts its own kind may go anywhere, but a scout is not of that kind.
+    attracts_itself = Selector.from_label_selector(term.get("labelSelector") or {}).matches(dict(model.labels))
+    return not (kind == "podAffinity" and attracts_itself)

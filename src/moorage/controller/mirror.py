@@ -1,0 +1,155 @@
+"""The watches that feed the cluster's view. Every replica runs them, and so do the commands that only look."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+
+from moorage.controller.options import Autoscaling, Options
+from moorage.controller.predictions import CLAIM, LIMIT_RANGE, RESOLUTION, Predictions, Stored
+from moorage.kube import objects
+from moorage.kube.client import Client
+from moorage.kube.objects import decoder
+from moorage.kube.paths import path
+from moorage.kube.pods import decode_pod
+from moorage.kube.watch import Decode, Identity, Json, Watch
+from moorage.model.autoscaling import Autoscaler
+from moorage.model.errors import Manifest
+from moorage.model.pods import Pod
+from moorage.model.progress import PIPELINE_RUN, TASK_RUN
+from moorage.model.storage import VolumeClaim
+from moorage.model.tenants import LimitRange
+from moorage.planning.cluster import Cluster
+from moorage.planning.runs import Runs
+from moorage.tekton.catalog import SETTINGS
+from moorage.tekton.live import LiveRun, read_run
+
+T = TypeVar("T")
+TEKTON = "tekton.dev/v1"
+
+
+class Mirror:
+    def __init__(self, client: Client, options: Options) -> None:
+        self.cluster = Cluster()
+        self.predictions = Predictions(self.cluster)
+        self.runs = Runs(self.cluster, options.settings, self.predictions)
+        self.changed = asyncio.Event()
+        self.watches: list[Watch[Any]] = []
+        self.gated_since: dict[str, float] = {}
+        self._client = client
+        apply = self.cluster.apply
+        self.pods = self._watch(path("v1", "pods"), partial(decode_pod, options.namespace), self._pod)
+        self.claims = self._watch(path("v1", "persistentvolumeclaims"), decoder(objects.read_claim), self._claim)
+        self.run_watches = {
+            kind: self._watch(path(TEKTON, kind.lower() + "s"), partial(_decode_run, kind), self._run)
+            for kind in (PIPELINE_RUN, TASK_RUN)
+        }
+        self._watch(path("v1", "nodes"), objects.decode_node, apply)
+        self._watch(path("v1", "persistentvolumes"), decoder(objects.read_volume), apply)
+        self._watch(path("storage.k8s.io/v1", "storageclasses"), decoder(objects.read_storage_class), apply)
+        self._watch(path("v1", "namespaces"), decoder(objects.read_namespace), apply)
+        self._watch(path("v1", "resourcequotas"), decoder(objects.read_quota), apply)
+        self._watch(path("v1", "limitranges"), decoder(_read_limit_range), self._limit_range)
+        self._watch_for_predictions(options)
+        self._watch_autoscalers(options)
+
+    async def load(self) -> None:
+        """Reads the cluster once."""
+        for outcome in await asyncio.gather(*(watch.load() for watch in self.watches), return_exceptions=True):
+            if outcome:
+                raise outcome
+
+    async def run(self) -> None:
+        await asyncio.gather(*(watch.run() for watch in self.watches))
+
+    async def synced(self) -> None:
+        for watch in self.watches:
+            await watch.synced.wait()
+
+    def _watch(
+        self,
+        where: str,
+        decode: Decode[T],
+        on_change: Callable[[T | None, T | None], None],
+        only: str = "",
+        optional: bool = False,
+    ) -> Watch[T]:
+        def notify(old: T | None, new: T | None) -> None:
+            if old != new:
+                on_change(old, new)
+                self.changed.set()
+
+        watch = Watch(self._client, where, decode, notify, {"fieldSelector": only} if only else None, optional)
+        self.watches.append(watch)
+        return watch
+
+    def _watch_for_predictions(self, options: Options) -> None:
+        def keep(kind: str, where: str, only: str = "", optional: bool = False) -> None:
+            self._watch(where, decoder(partial(_stored, kind)), self.predictions.store, only, optional)
+
+        keep("Task", path(TEKTON, "tasks"))
+        keep("Pipeline", path(TEKTON, "pipelines"))
+        keep("StepAction", path("tekton.dev/v1beta1", "stepactions"), optional=True)
+        keep(RESOLUTION, path("resolution.tekton.dev/v1beta1", "resolutionrequests"), optional=True)
+        keep("RuntimeClass", path("node.k8s.io/v1", "runtimeclasses"))
+        for name in SETTINGS:
+            keep("ConfigMap", path("v1", "configmaps", options.tekton_namespace), f"metadata.name={name}", True)
+
+    def _watch_autoscalers(self, options: Options) -> None:
+        apply = self.cluster.apply
+        if options.autoscaler is Autoscaling.PRESENT:
+            apply(None, Autoscaler("an autoscaler"))
+        elif options.autoscaler is Autoscaling.DETECT:
+            status, only = path("v1", "configmaps", "kube-system"), "metadata.name=cluster-autoscaler-status"
+            self._watch(status, decoder(lambda _: Autoscaler("Cluster Autoscaler")), apply, only, True)
+            pools = path("karpenter.sh/v1", "nodepools")
+            self._watch(pools, decoder(lambda _: Autoscaler("Karpenter")), apply, optional=True)
+        events = path("v1", "events", options.namespace)
+        self._watch(events, decoder(objects.read_verdict), apply, "involvedObject.kind=Pod", True)
+
+    def _pod(self, old: Pod | None, new: Pod | None) -> None:
+        self.cluster.apply(old, new)
+        if new and new.gated:
+            self.gated_since.setdefault(new.uid, time.monotonic())
+        elif old and old.gated:
+            del self.gated_since[old.uid]
+
+    def _run(self, old: LiveRun | None, new: LiveRun | None) -> None:
+        self.cluster.apply(old.record if old else None, new.record if new else None)
+        if (live := new or old) and live.record.kind == PIPELINE_RUN:
+            self.predictions.run_changed(old, new)
+
+    def _claim(self, old: VolumeClaim | None, new: VolumeClaim | None) -> None:
+        self.cluster.apply(old, new)
+        if (claim := new or old) and not (old and new):
+            self.predictions.changed((CLAIM, claim.namespace, claim.name))
+
+    def _limit_range(self, old: tuple[LimitRange, Stored] | None, new: tuple[LimitRange, Stored] | None) -> None:
+        self.cluster.apply(old[0] if old else None, new[0] if new else None)
+        self.predictions.store(old[1] if old else None, new[1] if new else None)
+
+
+def _decode_run(kind: str, raw: Json) -> tuple[Identity, LiveRun]:
+    live = read_run(kind, raw)
+    return Identity(live.record.uid, live.version), live
+
+
+def _read_limit_range(obj: Manifest) -> tuple[LimitRange, Stored]:
+    return objects.read_limit_range(obj), _stored(LIMIT_RANGE, obj)
+
+
+def _stored(kind: str, obj: Manifest) -> Stored:
+    meta = obj["metadata"]
+    namespace, name = meta.get("namespace", ""), meta["name"]
+    # Neither changes a prediction, and the second is a whole copy of the object.
+    meta.pop("resourceVersion", None)
+    (meta.get("annotations") or {}).pop("kubectl.kubernetes.io/last-applied-configuration", None)
+    scope = {
+        RESOLUTION: (next((owner["uid"] for owner in meta.get("ownerReferences") or ()), ""), ""),
+        LIMIT_RANGE: (namespace, ""),
+        "ConfigMap": ("", name),
+    }.get(kind, (namespace, name))
+    return Stored((kind, *scope), meta["uid"], msgspec.json.encode(obj))

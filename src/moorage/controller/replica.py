@@ -1,0 +1,200 @@
+"""One controller process. It always watches and serves the webhooks, and it decides while it holds the Lease."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import re
+import secrets
+import socket
+import ssl
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from typing import Any
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from moorage.controller.guard import probe_holds, remind_scheduler
+from moorage.controller.leader import Leader, catch_up
+from moorage.controller.metrics import Metrics
+from moorage.controller.mirror import TEKTON, Mirror
+from moorage.controller.options import Address, Options
+from moorage.controller.registration import Registration
+from moorage.controller.webhooks import Webhooks
+from moorage.controller.writer import Writer
+from moorage.kube.client import ApiError, Client
+from moorage.kube.config import Connection
+from moorage.kube.lease import Election, LeaseWatch
+from moorage.kube.paths import path
+from moorage.model import names
+from moorage.model.errors import InputError, MoorageError
+from moorage.model.times import format_time, parse_time
+from moorage.planning.cluster import Changes
+
+log = logging.getLogger(__name__)
+
+OLDEST_KUBERNETES = 30
+REQUEST_SECONDS = 5.0
+MAX_REVIEW_BYTES = 8 << 20
+"""An AdmissionReview has two copies of an object, and the API server takes objects of 3 MiB."""
+
+
+async def kubernetes_minor(client: Client) -> int:
+    version = await client.get("/version")
+    found = re.match(r"v\d+\.(\d+)", version.get("gitVersion", ""))
+    return int(found[1]) if found else OLDEST_KUBERNETES
+
+
+async def serve(connection: Connection, options: Options, stop: asyncio.Event) -> None:
+    async with Client(connection, REQUEST_SECONDS) as client:
+        await _race(Replica(client, options).run(), stop.wait())
+
+
+class Replica:
+    def __init__(self, client: Client, options: Options) -> None:
+        self._client, self._options = client, options
+        self._mirror = Mirror(client, options)
+        self._metrics = Metrics(self._mirror)
+        self._registration = Registration(client, options)
+        self._scheduler = LeaseWatch(client, "kube-system", "kube-scheduler", optional=True)
+        self._serving = asyncio.Event()
+        identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        self._election = Election(
+            client, options.namespace, names.LEASE, identity, options.lease_duration, self._policy
+        )
+
+    async def run(self) -> None:
+        self._minor = await self._check_cluster()
+        watches = [*self._registration.watches, self._election.seen.watch, self._scheduler.watch]
+        async with contextlib.AsyncExitStack() as stack:
+            if self._options.metrics_listen:
+                await stack.enter_async_context(_server(self._status, self._options.metrics_listen, "--metrics-listen"))
+            try:
+                await _race(self._mirror.run(), *(watch.run() for watch in watches), self._work(stack))
+            finally:
+                await self._election.resign()
+
+    async def _check_cluster(self) -> int:
+        client, namespace = self._client, self._options.namespace
+        minor = await kubernetes_minor(client)
+        if minor < OLDEST_KUBERNETES:
+            raise MoorageError(f"This cluster runs Kubernetes 1.{minor}. Moorage needs 1.{OLDEST_KUBERNETES} or later.")
+        self._mirror.cluster.deletion_wakes = minor >= 33
+        if await client.find(f"/apis/{TEKTON}") is None:
+            log.warning("Tekton Pipelines is not installed, so this replica waits for it")
+        if await client.find(path("v1", "namespaces", name=namespace)) is None:
+            labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+            try:
+                await client.create(
+                    {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}}
+                )
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+        return minor
+
+    async def _work(self, stack: contextlib.AsyncExitStack) -> None:
+        await self._mirror.synced()
+        for watch in (*self._registration.watches, self._election.seen.watch):
+            await watch.synced.wait()
+        # What the lists built stays, and a full collection over it would stall the webhooks.
+        gc.freeze()
+        await _race(self._registration.follow(), self._serve_webhooks(stack), self._campaign())
+
+    async def _serve_webhooks(self, stack: contextlib.AsyncExitStack) -> None:
+        # Any replica takes room back, whoever leads.
+        writer = Writer(self._client, self._options, self._mirror, self._metrics, lambda: True, self._election.identity)
+        webhooks = Webhooks(self._mirror, writer, self._metrics, lambda: self._election.has_leader)
+        await self._registration.certified.wait()
+        await stack.enter_async_context(
+            _server(webhooks.handle, self._options.listen, "--listen", self._registration.tls)
+        )
+        self._serving.set()
+        log.info("ready", extra={"identity": self._election.identity})
+        await asyncio.Future()
+
+    async def _campaign(self) -> None:
+        while True:
+            await _race(self._election.win(), self._stand_by())
+            log.info("leading")
+            await _race(self._election.hold(), self._lead())
+            log.warning("no longer leading")
+
+    async def _stand_by(self) -> None:
+        cluster = self._mirror.cluster
+        while True:
+            changes, cluster.changes = cluster.changes, Changes()
+            for root in changes.runs:
+                self._mirror.runs.forget(root)
+            await asyncio.sleep(1)
+
+    async def _lead(self) -> None:
+        options, mirror, election = self._options, self._mirror, self._election
+
+        def may_write() -> bool:
+            return election.leading
+
+        writer = Writer(self._client, options, mirror, self._metrics, may_write, election.identity)
+        notes = (election.seen.lease or {})["metadata"]["annotations"]
+        mirror.cluster.installed = parse_time(notes[names.POLICY_SINCE])
+        await catch_up(options, mirror, writer)
+
+        async def guard_holds() -> None:
+            reminders = [remind_scheduler(self._scheduler, mirror, writer)] if self._minor < 37 else []
+            await asyncio.gather(probe_holds(self._client, options, mirror), *reminders, asyncio.Event().wait())
+
+        leader = Leader(options, mirror, writer, self._metrics)
+        await _race(leader.run(), self._registration.maintain(self._serving, may_write), guard_holds())
+
+    def _policy(self, notes: dict[str, str]) -> dict[str, str]:
+        """A run that ended under another mode, or before Moorage had its namespace, keeps its claims."""
+        settings = self._options.settings
+        policy = f"{settings.mode} in {settings.namespaces}".replace("any node", "all namespaces")
+        with contextlib.suppress(ValueError):
+            if notes.get(names.POLICY) == policy and parse_time(notes.get(names.POLICY_SINCE)):
+                return notes
+        return {**notes, names.POLICY: policy, names.POLICY_SINCE: format_time(time.time())}
+
+    async def _status(self, request: web.BaseRequest) -> web.Response:
+        if request.path == "/metrics":
+            return web.Response(
+                body=generate_latest(self._metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
+            )
+        if request.path == "/readyz" and not self._serving.is_set():
+            return web.Response(status=503, text="The cluster has not been read yet.\n")
+        return web.Response(text="ok\n") if request.path in ("/healthz", "/readyz") else web.Response(status=404)
+
+
+@contextlib.asynccontextmanager
+async def _server(
+    handler: Callable[[web.BaseRequest], Awaitable[web.Response]],
+    address: Address,
+    flag: str,
+    tls: ssl.SSLContext | None = None,
+) -> AsyncIterator[None]:
+    app = web.Application(client_max_size=MAX_REVIEW_BYTES)
+    app.router.add_route("*", "/{path:.*}", handler)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, address[0] or None, address[1], ssl_context=tls).start()
+        except OSError as error:
+            raise InputError(f"Cannot listen on {address[0]}:{address[1]}: {error.strerror}. Change {flag}.") from error
+        yield
+    finally:
+        await runner.cleanup()
+
+
+async def _race(*work: Coroutine[Any, Any, object]) -> None:
+    """Runs them all until one ends or fails, and then cancels the others."""
+    tasks = [asyncio.create_task(one) for one in work]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    for task in done:
+        task.result()

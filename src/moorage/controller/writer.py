@@ -1,0 +1,201 @@
+"""Sends the planner's writes to the API server, and puts the answers into the cluster's view at once."""
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from moorage.controller import manifests
+from moorage.controller.metrics import Metrics
+from moorage.controller.mirror import TEKTON, Mirror
+from moorage.controller.options import Options
+from moorage.kube.client import MERGE_PATCH, STRATEGIC_PATCH, ApiError, Client
+from moorage.kube.objects import CLAIM_PROTECTION
+from moorage.kube.paths import collection_of, path
+from moorage.model import names
+from moorage.model.errors import Manifest, MoorageError
+from moorage.model.pods import Pod
+from moorage.model.progress import RunRecord
+from moorage.model.selectors import HOSTNAME
+from moorage.model.storage import VolumeClaim
+from moorage.model.times import format_time
+from moorage.planning import writes as w
+from moorage.planning.writes import Batch, Failure, Outcome
+
+log = logging.getLogger(__name__)
+
+SERVER_TIMEOUT = {"timeout": "4s"}
+"""Less than the last third of the default Lease, so that no write of a deposed leader lands after a takeover."""
+_ABOUT_SIZE = re.compile(r"quota|usage per (Container|Pod)|limit to request ratio")
+
+
+class Deposed(MoorageError):
+    pass
+
+
+class Writer:
+    def __init__(
+        self,
+        client: Client,
+        options: Options,
+        mirror: Mirror,
+        metrics: Metrics,
+        may_write: Callable[[], bool],
+        name: str,
+    ) -> None:
+        self._client, self._options, self._mirror, self._metrics = client, options, mirror, metrics
+        self._may_write, self._name = may_write, name
+
+    async def perform(self, batch: Batch) -> Failure | None:
+        for write in batch.writes:
+            try:
+                await self.write(write)
+            except MoorageError as error:
+                failure = Failure(write, _outcome(error), error.message if isinstance(error, ApiError) else str(error))
+                # A policy's message can quote a pod, and so a parameter's value. The run's owner gets it as an Event.
+                status = error.status if isinstance(error, ApiError) else None
+                level = logging.DEBUG if failure.outcome is Outcome.STALE else logging.WARNING
+                log.log(
+                    level, "write failed", extra={**describe(write), "status": status, "why": failure.outcome.value}
+                )
+                self._metrics.failed_writes.labels(failure.outcome.name.lower()).inc()
+                if isinstance(error, ApiError) and error.retry_after:
+                    await asyncio.sleep(min(error.retry_after, 10))
+                return failure
+        return None
+
+    async def write(self, write: w.Write) -> None:
+        options = self._options
+        match write:
+            case w.MakeScout():
+                await self.create_pod(await self._admitted_scout(write))
+            case w.MakeAnchor():
+                await self.create_pod(manifests.anchor(options, write))
+            case w.MakeHold():
+                await self.nominate(await self.create_pod(manifests.hold(options, write)), write.node)
+            case w.Nominate():
+                await self.nominate(write.pod, write.node)
+            case w.Ungate():
+                await self._ungate(write)
+            case w.DeletePod():
+                await self.delete_pod(write.pod, write.if_unchanged)
+            case w.DeleteAnchor():
+                await self._delete(path("v1", "pods", write.namespace, names.anchor_name(write.group)), {})
+            case w.Nudge():
+                await self.delete_pod(await self.create_pod(manifests.nudge(options)))
+            case w.Annotate():
+                await self._annotate(write.run, names.WAITING, str(write.wait) if write.wait else None)
+            case w.Wake():
+                await self._annotate(write.task_run, names.WOKEN, format_time(time.time(), micro=True))
+            case w.Record():
+                event = manifests.event(write, time.time(), self._name)
+                await self._send("POST", collection_of(event), event)
+            case w.DeleteClaim():
+                if answer := await self._delete(_claim_path(write.claim), {"uid": write.claim.uid}):
+                    self._mirror.claims.wrote(answer)
+            case w.Unprotect():
+                meta = {"uid": write.claim.uid, "$deleteFromPrimitiveList/finalizers": [CLAIM_PROTECTION]}
+                await self._send("PATCH", _claim_path(write.claim), {"metadata": meta}, STRATEGIC_PATCH)
+                self._mirror.claims.deleted(write.claim.uid)
+        log.log(logging.INFO if isinstance(write, w.Record) else logging.DEBUG, "wrote", extra=describe(write))
+
+    async def create_pod(self, pod: Manifest) -> Pod:
+        return self._mirror.pods.wrote(await self._send("POST", collection_of(pod), pod))
+
+    async def nominate(self, pod: Pod, node: str) -> None:
+        # A withdrawal must lose against a hand-over that got no answer but was stored.
+        meta = {"uid": pod.uid} if node else self._unchanged(pod)
+        await self.patch_pod(pod, {"metadata": meta, "status": {"nominatedNodeName": node or None}}, "/status")
+
+    async def patch_pod(self, pod: Pod, patch: Manifest, part: str = "") -> None:
+        self._mirror.pods.wrote(await self._send("PATCH", _pod_path(pod) + part, patch, STRATEGIC_PATCH))
+
+    async def delete_pod(self, pod: Pod, if_unchanged: bool = False) -> None:
+        answer = await self._delete(_pod_path(pod), self._unchanged(pod) if if_unchanged else {"uid": pod.uid})
+        if answer and msgspec.json.decode(answer)["metadata"].get("finalizers"):
+            self._mirror.pods.wrote(answer)
+        else:
+            self._mirror.pods.deleted(pod.uid)
+
+    async def _ungate(self, write: w.Ungate) -> None:
+        now = self._mirror.pods.items.get(write.pod.uid, write.pod)
+        meta: Manifest = self._unchanged(now)
+        spec: Manifest = {"schedulingGates": [{"$patch": "delete", "name": names.GATE}]}
+        if write.hostname and HOSTNAME not in dict(now.constraints.node_selector):
+            spec["nodeSelector"] = {HOSTNAME: write.hostname}
+            meta["annotations"] = {names.NODE: write.node}
+        await self.patch_pod(write.pod, {"metadata": meta, "spec": spec})
+
+    def _unchanged(self, pod: Pod) -> Manifest:
+        return {"uid": pod.uid, **({"resourceVersion": str(pod.version)} if pod.version else {})}
+
+    async def _admitted_scout(self, write: w.MakeScout) -> Manifest:
+        """A scout is outside the tenant's namespace, so it is first shown to that namespace's admission."""
+        scout = manifests.scout(self._options, write, write.requests)
+        trial = manifests.as_tenant(scout, write.model)
+        try:
+            admitted = (await self._client.create(trial, dry_run=True))["spec"]
+        except ApiError as error:
+            if _outcome(error) is not Outcome.DENIED:
+                raise
+            # A peak is several pods, so limits on one pod do not apply to it, and the planner keeps to quotas.
+            # After any other refusal it asks for no more than the namespace has already admitted.
+            if not _ABOUT_SIZE.search(error.message):
+                scout = manifests.scout(self._options, write, write.model.requests)
+        else:
+            copied = ("nodeSelector", "affinity", "tolerations", "schedulerName")
+            scout["spec"] |= {field: admitted[field] for field in copied if field in admitted}
+        if write.isolated:
+            manifests.repel_isolated(scout, write.run)
+        return scout
+
+    async def _annotate(self, run: RunRecord, key: str, value: str | None) -> None:
+        where = path(TEKTON, run.kind.lower() + "s", run.namespace, run.name)
+        patch = {"metadata": {"uid": run.uid, "annotations": {key: value}}}
+        self._mirror.run_watches[run.kind].wrote(await self._send("PATCH", where, patch, MERGE_PATCH))
+
+    async def _delete(self, where: str, preconditions: Manifest) -> bytes | None:
+        try:
+            return await self._send("DELETE", where, {"gracePeriodSeconds": 0, "preconditions": preconditions})
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def _send(self, method: str, where: str, body: Manifest, kind: str = "application/json") -> bytes:
+        if not self._may_write():
+            raise Deposed("This replica does not hold the Lease.")
+        self._metrics.writes.labels(method).inc()
+        return await self._client.send(method, where, body, SERVER_TIMEOUT, kind)
+
+
+def describe(write: w.Write) -> dict[str, str]:
+    """For the log: names of objects and reasons, and no text that could hold a parameter's value."""
+    fields = {"write": type(write).__name__}
+    for name in ("run", "task_run", "pod", "claim"):
+        if subject := getattr(write, name, None):
+            fields[name] = f"{subject.namespace}/{subject.name}"
+    return fields | {
+        name: str(value) for name in ("node", "reason", "requests") if (value := getattr(write, name, None))
+    }
+
+
+def _outcome(error: MoorageError) -> Outcome:
+    if not isinstance(error, ApiError):
+        return Outcome.UNSURE
+    # A precondition on the UID fails as an attempt to change it, and a nomination of a bound pod as invalid.
+    raced = error.status == 422 and re.search(r"metadata\.uid|nominatedNodeName", error.message)
+    if error.status in (404, 409) or raced:
+        return Outcome.STALE
+    return Outcome.DENIED if error.status in (400, 403, 422) else Outcome.UNSURE
+
+
+def _pod_path(pod: Pod) -> str:
+    return path("v1", "pods", pod.namespace, pod.name)
+
+
+def _claim_path(claim: VolumeClaim) -> str:
+    return path("v1", "persistentvolumeclaims", claim.namespace, claim.name)
