@@ -41,10 +41,18 @@ def given_binaries(folder: Path) -> Path:
     return folder.absolute()
 
 
+def is_cached(version: str) -> bool:
+    return not _missing(_folder_for(_checked(version)))
+
+
+def _folder_for(version: str) -> Path:
+    return cache_folder() / f"kubernetes-{version}"
+
+
 async def fetch_binaries(version: str = DEFAULT_VERSION, progress: Progress = lambda *_: None) -> Path:
     """A folder with `PROGRAMS`. `latest` means the newest at the time of its first use, so that it works offline."""
     version = _checked(version)
-    folder = cache_folder() / f"kubernetes-{version}"
+    folder = _folder_for(version)
     if not _missing(folder):
         return folder
     try:

@@ -18,6 +18,7 @@ from moorage.sandbox.history import EventRecord, Fault, History, PodRecord, RunR
 from moorage.sandbox.kubelets import Kubelets
 from moorage.sandbox.nodes import Nodes
 from moorage.sandbox.plane import ControlPlane
+from moorage.sandbox.standin import StandIn
 from moorage.sandbox.view import View
 from moorage.sandbox.volumes import Volumes
 
@@ -35,9 +36,7 @@ class WaitedInVain(MoorageError):
     """A condition did not come true in time. The message has the sandbox's state."""
 
 
-def _stand_in(plane: ControlPlane) -> Tekton:
-    from moorage.sandbox.standin import StandIn
-
+def stand_in(plane: ControlPlane) -> Tekton:
     return StandIn(plane.client)
 
 
@@ -63,7 +62,7 @@ class Sandbox:
     @classmethod
     @contextlib.asynccontextmanager
     async def start(
-        cls, binaries: Path, *, tekton: Callable[[ControlPlane], Tekton] = _stand_in, scheduler_lease: bool = True
+        cls, binaries: Path, *, tekton: Callable[[ControlPlane], Tekton] = stand_in, scheduler_lease: bool = True
     ) -> AsyncIterator["Sandbox"]:
         def install(plane: ControlPlane) -> Awaitable[None]:
             return tekton(plane).install()

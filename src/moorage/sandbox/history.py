@@ -187,6 +187,10 @@ class History:
             records.clear()
         self.began = time.monotonic()
 
+    def note(self, what: str) -> None:
+        """For what happens to a process, which no object shows."""
+        self.changes.append(Change(time.monotonic(), "", what))
+
     def _pod_changed(self, old: Manifest | None, pod: Manifest | None) -> None:
         now = time.monotonic()
         if pod is None:
@@ -259,7 +263,7 @@ class History:
         if old and new and (who := LEADERS.get((new["metadata"]["namespace"], new["metadata"]["name"]))):
             holder = new["spec"].get("holderIdentity")
             if holder and holder != old["spec"].get("holderIdentity"):
-                self.changes.append(Change(time.monotonic(), "", f"a new {who} leads"))
+                self.note(f"a new {who} leads")
 
 
 def _differences(before: Node, after: Node) -> list[str]:

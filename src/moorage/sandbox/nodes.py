@@ -30,7 +30,7 @@ def node(
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {"name": name, "labels": {ZONE: zone, **(labels or {})}},
-        "spec": {"taints": [_taint_manifest(taint) for taint in taints]},
+        "spec": {"taints": [taint_manifest(taint) for taint in taints]},
         "status": {"allocatable": {"cpu": cpu, "memory": memory, **(room or {})}},
     }
 
@@ -67,7 +67,7 @@ class Nodes:
         await self._client.patch(_path(name), {"spec": {"unschedulable": None}})
 
     async def taint(self, name: str, taint: Taint) -> None:
-        await self._edit_taints(name, lambda node: [*_without(node, taint), _taint_manifest(taint)])
+        await self._edit_taints(name, lambda node: [*_without(node, taint), taint_manifest(taint)])
 
     async def untaint(self, name: str, taint: Taint) -> None:
         await self._edit_taints(name, lambda node: _without(node, taint))
@@ -86,6 +86,9 @@ class Nodes:
     async def drain(self, name: str) -> None:
         """As `kubectl drain --force --ignore-daemonsets`: returns once the pods that were there are gone."""
         await self.cordon(name)
+        await self.evict_all(name)
+
+    async def evict_all(self, name: str) -> None:
         pods = await self._client.items(path("v1", "pods"), {"fieldSelector": f"spec.nodeName={name}"})
         await asyncio.gather(*(self._evict(pod) for pod in pods if not is_daemon(pod)))
 
@@ -130,7 +133,7 @@ def _readiness(status: str) -> Manifest:
     return {"type": "Ready", "status": status, "reason": reason, "lastHeartbeatTime": now, "lastTransitionTime": now}
 
 
-def _taint_manifest(taint: Taint) -> Manifest:
+def taint_manifest(taint: Taint) -> Manifest:
     return {"key": taint.key, "effect": taint.effect, **({"value": taint.value} if taint.value else {})}
 
 

@@ -43,6 +43,7 @@ class Collection:
 class View:
     def __init__(self, client: Client) -> None:
         self.nodes = Collection(client, "v1", "nodes")
+        self.namespaces = Collection(client, "v1", "namespaces")
         self.pods = Collection(client, "v1", "pods")
         self.claims = Collection(client, "v1", "persistentvolumeclaims")
         self.volumes = Collection(client, "v1", "persistentvolumes")

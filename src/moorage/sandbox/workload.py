@@ -17,16 +17,19 @@ SIDECAR_SECONDS = 0.3
 RESULT = "simulated"
 # Tekton's numbers for the entries of a termination message.
 TASK_RESULT, STEP_RESULT = 1, 4
+_PART = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ms|[smhd]|$)")
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def parse_seconds(value: object) -> float | None:
-    """A length as `sleep` takes it, such as `2`, `1.5s`, `3m` or `infinity`. None for anything else."""
+    """A length as `sleep` or Tekton takes it, such as `2`, `1.5s`, `1m30s` or `infinity`. None for anything else."""
     text = str(value).strip()
     if text.lower() in ("inf", "infinity"):
         return math.inf
-    form = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+)(ms|[smhd]?)", text)
-    return float(form[1]) * _UNITS[form[2]] if form else None
+    parts = _PART.findall(text)
+    if not parts or "".join(number + unit for number, unit in parts) != text:
+        return None
+    return sum(float(number) * _UNITS[unit] for number, unit in parts)
 
 
 @dataclass(frozen=True)

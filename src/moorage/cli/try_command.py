@@ -1,0 +1,78 @@
+"""`moorage try`: its arguments. The work is in `try_session`, which is slow to import."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from moorage.model.errors import InputError
+from moorage.model.tasks import Mode
+
+DEMO = Path(__file__).parent.parent / "sandbox" / "demo.yaml"
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    YAML = "yaml"
+
+
+def try_(
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="FILE|DIR|-...",
+            help="Tekton objects and, if you like, Nodes, claims, quotas, other pods, events and an autoscaler.",
+            show_default=False,
+        ),
+    ] = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Play the bundled example.")] = False,
+    tasks: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DIR", help="Tasks, StepActions and Pipelines that stand in, by name, for any reference."),
+    ] = None,
+    coschedule: Annotated[
+        Mode | None,
+        typer.Option(
+            metavar="MODE",
+            help=f"For runs with no annotation: {', '.join(Mode)}. By default what the files set, or workspaces.",
+        ),
+    ] = None,
+    output: Annotated[Format, typer.Option("--output", "-o", help="How to print the timeline.")] = Format.TEXT,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write the timeline as one self-contained page.")
+    ] = None,
+    timeout: Annotated[str, typer.Option(metavar="TIME", help="Give up on runs that have not ended by then.")] = "10m",
+    kubernetes: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Such as 1.30, 1.34.3 or latest.  [default: 1.34]")
+    ] = None,
+    binaries: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Download nothing: use the etcd, kube-apiserver, kube-scheduler and kube-controller-manager in DIR.",
+        ),
+    ] = None,
+    tekton: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Run the real Tekton, from DIR/config and DIR/bin, in a network namespace. Linux only.",
+        ),
+    ] = None,
+) -> None:
+    """Play pipelines on a throwaway cluster, and show where their tasks went and why.
+
+    The control plane and Moorage are real; nodes and volumes are simulated, so no container runs. Needs no cluster,
+    Docker or root. Exits with 1 after a fault or when a run fails or cannot proceed, and with 2 for bad input.
+    """
+    if not (paths or demo):
+        raise InputError("There is nothing to try. Name a file with a PipelineRun, or pass --demo.")
+    if binaries and kubernetes:
+        raise InputError("--binaries has a version of its own. Leave out --kubernetes.")
+    from moorage.cli.try_session import Options, run
+
+    files = [*([str(DEMO)] if demo else []), *(paths or ())]
+    options = Options(files, tasks or [], coschedule, output, report, timeout, kubernetes, binaries, tekton)
+    raise typer.Exit(run(options))

@@ -1,0 +1,130 @@
+"""A timeline laid out as lanes of rows of bars, for the terminal and for the HTML report."""
+
+import math
+from dataclasses import dataclass, field
+
+from moorage.cli.terminal import printable
+from moorage.model.quantity import format_quantity
+from moorage.model.resources import NOTHING, Resources
+from moorage.planning.wording import counted
+from moorage.sandbox.timeline import Happening, NodeLane, PodSpan, RunOutcome, Timeline
+
+OUTCOMES = {"Succeeded": "succeeded", "Failed": "failed", "CannotProceed": "cannot proceed", "TimedOut": "timed out"}
+# Every node has these, and they seldom decide anything.
+UNREMARKABLE = ("pods", "ephemeral-storage")
+
+
+@dataclass(frozen=True)
+class Bar:
+    start: float
+    end: float
+    kind: str
+    """`task`, `failed`, `other`, `held` or `waiting`."""
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    size: str
+    bars: list[Bar]
+
+
+@dataclass
+class Lane:
+    title: str
+    size: str = ""
+    node: NodeLane | None = None
+    rows: list[Row] = field(default_factory=list)
+    events: list[Happening] = field(default_factory=list)
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def size_of(requests: Resources) -> str:
+    """Such as `4 CPU, 20Gi`."""
+    units = {"cpu": " CPU", "memory": ""}
+    shown = sorted((name for name in requests if name not in UNREMARKABLE), key=lambda name: (name not in units, name))
+    return ", ".join(_amount(requests, name) + units.get(name, f" {name}") for name in shown)
+
+
+def _amount(requests: Resources, name: str) -> str:
+    exact = format_quantity(requests[name], name)
+    if name == "cpu":
+        return f"{requests[name] / 1000:g}"
+    gibibytes = requests[name] / 1000 / 2**30
+    return f"{gibibytes:.1f}".removesuffix(".0") + "Gi" if name == "memory" and gibibytes >= 1 else exact
+
+
+def lanes_of(timeline: Timeline) -> tuple[list[Lane], list[str]]:
+    """The lanes, and the names of the nodes that have none because nothing happened there."""
+    pods = [pod for pod in timeline.pods if pod.role in ("task", "other")]
+    lanes, idle = [], []
+    for node in sorted(timeline.nodes, key=lambda node: (max(node.added, 0), node.name)):
+        lane = Lane(node.name, size_of(Resources.parse(node.allocatable)), node)
+        here = sorted((pod for pod in pods if _is_on(pod, node)), key=lambda pod: (pod.role != "task", pod.bound))
+        lane.rows = [_row(pod, timeline.seconds) for pod in here]
+        if node.held:
+            sizes = [Resources.parse(held.requests) for held in node.held]
+            bars = [Bar(h.start, h.end, "held", size_of(size)) for h, size in zip(node.held, sizes, strict=True)]
+            most = NOTHING
+            for size in sizes:
+                most |= size
+            lane.rows.insert(0, Row("held by Moorage", f"up to {size_of(most) or 'pod slots'}", bars))
+        lane.events = [e for e in timeline.events if e.node == node.name and _was_there(node, e.time)]
+        if lane.rows or lane.events:
+            lanes.append(lane)
+        else:
+            idle.append(node.name)
+    if unplaced := [_row(pod, timeline.seconds) for pod in pods if not pod.node]:
+        lanes.append(Lane("No node", rows=unplaced))
+    return lanes, idle
+
+
+def _was_there(node: NodeLane, moment: float) -> bool:
+    """A lost node's pods go a little after it."""
+    return node.added <= moment + 0.1 and (node.removed is None or moment <= node.removed + 5)
+
+
+def _is_on(pod: PodSpan, node: NodeLane) -> bool:
+    return pod.node == node.name and _was_there(node, pod.bound or 0)
+
+
+def _row(pod: PodSpan, end: float) -> Row:
+    gone = next((moment for moment in (pod.ended, pod.deleted) if moment is not None), end)
+    bars = [Bar(max(pod.created, 0), gone if pod.started is None else pod.started, "waiting", pod.unschedulable)]
+    if pod.started is not None:
+        kind = "other" if pod.role == "other" else "failed" if pod.phase == "Failed" else "task"
+        bars.append(Bar(max(pod.started, 0), gone, kind))
+    label = pod.name if pod.role == "other" else pod.task if pod.task == pod.run else f"{pod.run}/{pod.task}"
+    if pod.namespace != "default":
+        label = f"{pod.namespace}/{label}"
+    return Row(label, size_of(Resources.parse(pod.requests)), [bar for bar in bars if bar.end > bar.start])
+
+
+def ticks(seconds: float, most: int) -> list[float]:
+    """Round times from zero, `most` of them at the most."""
+    least = max(seconds, 1) / max(most - 1, 1)
+    scale = 10 ** math.floor(math.log10(least))
+    step = next(scale * factor for factor in (1, 2, 5, 10) if scale * factor >= least)
+    return [round(step * count, 3) for count in range(int(seconds / step) + 1)]
+
+
+def story_of(run: RunOutcome) -> list[tuple[float, str, str, str]]:
+    """What Moorage said about a run, in order: the time, `decision` or `wait`, a heading and the message."""
+    decisions = [(decision.time, "decision", decision.reason, decision.message) for decision in run.decisions]
+    waits = [(wait.start, "wait", f"Waited {wait.end - wait.start:.1f}s", wait.message) for wait in run.waits]
+    return sorted(decisions + waits)
+
+
+def headline(run: RunOutcome) -> str:
+    took = f" in {run.ended - run.created:.1f}s" if run.ended is not None else ""
+    return f"{OUTCOMES[run.outcome]}{took}"
+
+
+def verdict(timeline: Timeline) -> str:
+    outcomes = [run.outcome for run in timeline.runs]
+    parts = [f"{counted(outcomes.count(key), 'run')} {word}" for key, word in OUTCOMES.items() if key in outcomes]
+    return f"{', '.join(parts)}, with {counted(len(timeline.faults), 'fault') if timeline.faults else 'no fault'}."

@@ -1,0 +1,144 @@
+"""`moorage try`, from the files to the exit code."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from collections.abc import Coroutine
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from moorage.cli.inputs import read_inputs
+from moorage.cli.try_command import Format
+from moorage.cli.try_progress import Progress
+from moorage.cli.try_report import as_html
+from moorage.cli.try_text import print_timeline
+from moorage.model.errors import InputError, MoorageError, ObjectError
+from moorage.model.tasks import Mode
+from moorage.sandbox.binaries import DEFAULT_VERSION, fetch_binaries, given_binaries, is_cached
+from moorage.sandbox.cluster import Sandbox, stand_in
+from moorage.sandbox.isolation import isolate_network
+from moorage.sandbox.scenario import Scenario
+from moorage.sandbox.tekton import RealTekton
+from moorage.sandbox.timeline import Timeline
+from moorage.sandbox.trial import Trial
+from moorage.sandbox.workload import parse_seconds
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Options:
+    paths: list[str]
+    tasks: list[str]
+    mode: Mode | None
+    output: Format
+    report: Path | None
+    timeout: str
+    kubernetes: str | None
+    binaries: Path | None
+    tekton: Path | None
+
+
+def run(options: Options) -> int:
+    timeout = parse_seconds(options.timeout)
+    if not timeout:
+        raise InputError(f"--timeout {options.timeout}: that is not a length of time. Write one such as 90s or 5m.")
+    if options.report:
+        _check_report(options.report, options.paths)
+    # The watches complain of a server that is merely starting or stopping.
+    logging.getLogger("moorage.kube").addHandler(logging.NullHandler())
+    tekton = RealTekton(options.tekton) if options.tekton else None
+    if tekton:
+        _enter_namespace(options)
+    inputs = read_inputs(options.paths, options.tasks)
+    try:
+        scenario = Scenario.of(inputs.objects, [predicted for _, predicted in inputs.runs], options.mode or inputs.mode)
+        scenario.notes[:0] = inputs.notes
+        timeline = _interruptibly(_play(options, scenario, tekton, timeout))
+    except ObjectError as error:
+        raise inputs.locate(error) from None
+    _show(timeline, options)
+    return 0 if timeline.ok else 1
+
+
+def _check_report(file: Path, inputs: list[str]) -> None:
+    if any(Path(name).resolve() == file.resolve() for name in inputs) or file.suffix in (".yaml", ".yml", ".json"):
+        raise InputError(f"--report {file}: that would write a page over an input. Name a file such as report.html.")
+    if file.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
+        raise InputError(f"--report {file}: cannot write there. Name a file in a folder that you can write to.")
+
+
+def _enter_namespace(options: Options) -> None:
+    if not (options.binaries or is_cached(options.kubernetes or DEFAULT_VERSION)):
+        with Progress() as progress:
+            _interruptibly(_binaries(options, progress))
+        # The download has left threads behind, and a process with threads cannot enter a user namespace.
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+    isolate_network()
+
+
+async def _binaries(options: Options, progress: Progress) -> Path:
+    if options.binaries:
+        return given_binaries(options.binaries)
+    return await fetch_binaries(options.kubernetes or DEFAULT_VERSION, progress.downloading)
+
+
+async def _play(options: Options, scenario: Scenario, tekton: RealTekton | None, timeout: float) -> Timeline:
+    with Progress() as progress:
+        for note in scenario.notes:
+            progress.note(note)
+        binaries = await _binaries(options, progress)
+        progress.stage("Starting Kubernetes and " + ("Tekton" if tekton else "a stand-in for Tekton"))
+        async with Sandbox.start(binaries, tekton=tekton.on if tekton else stand_in) as sandbox:
+            progress.stage(f"Starting Moorage on Kubernetes {sandbox.plane.version}")
+            trial = Trial(sandbox, scenario)
+            await trial.prepare()
+            with progress.following(sandbox):
+                timeline = await trial.play(timeout)
+        for note in timeline.notes[len(scenario.notes) :]:
+            progress.note(note)
+    return timeline
+
+
+def _interruptibly(work: Coroutine[Any, Any, T]) -> T:
+    """A signal unwinds the work, so that all is cleaned up by the time the shell's prompt is back."""
+    caught: list[int] = []
+
+    async def main() -> T:
+        task = asyncio.current_task()
+
+        def interrupt(number: int) -> None:
+            caught.append(number)
+            if task:
+                task.cancel()
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, interrupt, number)
+        return await work
+
+    try:
+        return asyncio.run(main())
+    except asyncio.CancelledError:
+        sys.exit(128 + caught[0])
+
+
+def _show(timeline: Timeline, options: Options) -> None:
+    if options.output is Format.TEXT:
+        print_timeline(timeline)
+    elif options.output is Format.JSON:
+        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(timeline)) + b"\n")
+    else:
+        sys.stdout.buffer.write(msgspec.yaml.encode(timeline))
+    if options.report:
+        try:
+            options.report.write_text(as_html(timeline), encoding="utf-8")
+        except OSError as error:
+            raise MoorageError(f"Cannot write {options.report}: {error.strerror}. Name another file.") from error
+        sys.stdout.flush()
+        Progress().note(f"Wrote {options.report}.")

@@ -1,0 +1,228 @@
+"""The outcome of a trial, as `moorage try -o json` prints it. Times are seconds since the runs were created."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+
+from msgspec import Struct
+
+from moorage.model import names
+from moorage.model.resources import Resources
+from moorage.sandbox.cluster import Sandbox
+from moorage.sandbox.history import History, PodRecord, RunRecord
+from moorage.sandbox.view import condition_of, labels_of
+
+AUTOSCALERS = ("cluster-autoscaler", "karpenter")
+BLINK_SECONDS = 0.1
+"""A hold is resized by making the new one and then deleting the old. So short an overlap is left out of `held`."""
+
+
+class Held(Struct):
+    start: float
+    end: float
+    requests: dict[str, str]
+
+
+class NodeLane(Struct):
+    name: str
+    allocatable: dict[str, str]
+    labels: dict[str, str]
+    added: float
+    removed: float | None
+    held: list[Held]
+
+
+class PodSpan(Struct):
+    name: str
+    namespace: str
+    role: str
+    run: str
+    task: str
+    node: str
+    """For a hold, the node that it was nominated for."""
+    requests: dict[str, str]
+    claims: list[str]
+    phase: str
+    created: float
+    ungated: float | None
+    bound: float | None
+    started: float | None
+    ended: float | None
+    deleted: float | None
+    unschedulable: str
+    """The last thing that the scheduler said against it."""
+
+
+class Decision(Struct):
+    time: float
+    reason: str
+    message: str
+
+
+class WaitSpan(Struct):
+    start: float
+    end: float
+    reason: str
+    message: str
+
+
+class RunOutcome(Struct):
+    kind: str
+    name: str
+    namespace: str
+    outcome: str
+    """`Succeeded`, `Failed`, `CannotProceed` or `TimedOut`."""
+    message: str
+    created: float
+    ended: float | None
+    nodes: list[str]
+    decisions: list[Decision]
+    waits: list[WaitSpan]
+
+
+class Happening(Struct):
+    time: float
+    node: str
+    message: str
+
+
+class FaultReport(Struct):
+    time: float
+    kind: str
+    node: str
+    pod: str
+    message: str
+
+
+class Timeline(Struct):
+    ok: bool
+    kubernetes: str
+    seconds: float
+    notes: list[str]
+    runs: list[RunOutcome]
+    nodes: list[NodeLane]
+    pods: list[PodSpan]
+    events: list[Happening]
+    faults: list[FaultReport]
+
+
+def timeline_of(
+    sandbox: Sandbox, zero: float, notes: list[str], unfinished: str, causes: Mapping[str, str]
+) -> Timeline:
+    """`unfinished` is the outcome of a run that has not ended, and `causes` says why by the run's UID."""
+    reader, history = _Reader(sandbox, zero), sandbox.history
+    runs = [reader.run(run, unfinished, causes.get(run.uid, "")) for run in history.runs.values()]
+    faults = [FaultReport(reader.at(f.time), f.kind, f.node, f.pod, f.message) for f in history.faults]
+    ok = bool(runs) and not faults and all(run.outcome == "Succeeded" for run in runs)
+    pods = [reader.pod(pod) for pod in history.pods.values()]
+    events = [Happening(reader.at(t), node, what) for t, node, what in sorted(happenings(history)) if t >= zero]
+    return Timeline(ok, sandbox.plane.version, reader.end, notes, runs, reader.nodes(), pods, events, faults)
+
+
+def happenings(history: History) -> Iterator[tuple[float, str, str]]:
+    """The time, the node if there is one, and what happened."""
+    yield from ((change.time, change.node, change.what) for change in history.changes)
+    for event in history.events:
+        if event.source in AUTOSCALERS:
+            yield event.time, "", f"{event.source} on {event.name}: {event.message}"
+    for pod in history.pods.values():
+        reason = condition_of(pod.manifest, "DisruptionTarget").get("reason")
+        if reason and (when := pod.ended or pod.deleted):
+            how = {"PreemptionByScheduler": "preempted", "DeletionByPodGC": "lost"}.get(reason, "evicted")
+            yield when, pod.node, f"pod {pod.name} {how}"
+
+
+class _Reader:
+    def __init__(self, sandbox: Sandbox, zero: float) -> None:
+        self._sandbox, self._history, self._zero = sandbox, sandbox.history, zero
+        self._now = time.monotonic()
+        self.end = self.at(self._now)
+        self._objections = {
+            event.uid: event.message.partition(" preemption:")[0]
+            for event in sandbox.events(reason="FailedScheduling")
+            if event.source not in AUTOSCALERS
+        }
+
+    def at(self, moment: float) -> float:
+        return round(moment - self._zero, 3)
+
+    def maybe(self, moment: float | None) -> float | None:
+        return None if moment is None else self.at(moment)
+
+    def pod(self, pod: PodRecord) -> PodSpan:
+        return PodSpan(
+            pod.name,
+            pod.namespace,
+            pod.role,
+            pod.run,
+            pod.task,
+            pod.nominated_node if pod.role == "hold" else pod.node,
+            pod.requests.to_manifest(),
+            list(pod.claims),
+            pod.phase,
+            self.at(pod.created),
+            self.maybe(pod.ungated),
+            self.maybe(pod.bound),
+            self.maybe(pod.started),
+            self.maybe(pod.ended),
+            self.maybe(pod.deleted),
+            self._objections.get(pod.uid, ""),
+        )
+
+    def run(self, run: RunRecord, unfinished: str, cause: str) -> RunOutcome:
+        outcome = {True: "Succeeded", False: "Failed", None: unfinished}[run.succeeded]
+        message = {True: run.message, False: self._failure(run), None: cause}[run.succeeded]
+        pods = self._sandbox.pods(namespace=run.namespace, run=run.name, role="task")
+        nodes = list(dict.fromkeys(pod.node for pod in pods if pod.node))
+        waits = [
+            WaitSpan(self.at(w.began), self.at(w.ended or self._now), *w.text.partition(": ")[::2]) for w in run.waits
+        ]
+        waited = {wait.reason for wait in waits}
+        decisions = [
+            Decision(self.at(event.time), event.reason, event.message)
+            for event in self._sandbox.events(uid=run.uid)
+            if names.COMPONENT in event.source and event.reason not in waited
+        ]
+        created, ended = self.at(run.created), self.maybe(run.ended)
+        return RunOutcome(run.kind, run.name, run.namespace, outcome, message, created, ended, nodes, decisions, waits)
+
+    def _failure(self, run: RunRecord) -> str:
+        """A PipelineRun only counts its failed tasks. Each TaskRun says why."""
+        found = [
+            f"Task {labels_of(task_run).get(names.PIPELINE_TASK)}: {condition.get('message') or 'it failed'}"
+            for task_run in self._sandbox.view.task_runs
+            if any(owner["uid"] == run.uid for owner in task_run["metadata"].get("ownerReferences") or ())
+            and (condition := condition_of(task_run, "Succeeded")).get("status") == "False"
+        ]
+        is_informative = run.reason != "Failed" or not found
+        parts = [f"{run.reason}: {run.message}"] * is_informative + found[:3]
+        return " ".join(f"{part.strip().rstrip('.')}." for part in parts)
+
+    def nodes(self) -> list[NodeLane]:
+        holds: defaultdict[str, list[tuple[float, float, Resources]]] = defaultdict(list)
+        for hold in self._sandbox.pods(role="hold"):
+            for (start, node), (end, _) in pairwise([*hold.nominations, (hold.deleted or self._now, "")]):
+                holds[node].append((start, end, hold.requests))
+        return [
+            NodeLane(
+                record.node.name,
+                record.node.allocatable.to_manifest(),
+                record.node.labels,
+                self.at(record.added),
+                self.maybe(record.removed),
+                self._held(holds[record.node.name]),
+            )
+            for record in self._history.nodes.values()
+        ]
+
+    def _held(self, holds: Sequence[tuple[float, float, Resources]]) -> list[Held]:
+        found: list[Held] = []
+        for start, end in pairwise(sorted({moment for hold in holds for moment in hold[:2]})):
+            total = Resources.total(size for since, until, size in holds if since <= start < until).to_manifest()
+            continues = bool(found) and found[-1].end == self.at(start)
+            if total and continues and (total == found[-1].requests or end - start < BLINK_SECONDS):
+                found[-1].end = self.at(end)
+            elif total:
+                found.append(Held(self.at(start), self.at(end), total))
+        return found
