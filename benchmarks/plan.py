@@ -44,6 +44,7 @@ REFUSED: dict[str, Callable[[], str]] = {
     "lines": lambda: "- a\n" * (limits.MAX_ENTRIES + 1),
     "objects": lambda: "---\na: b\n" * (limits.MAX_OBJECTS + 1),
     "values": lambda: "a: [" + "[]," * (limits.MAX_VALUES * 5) + "]",
+    "object_size": lambda: "a: " + "x" * (limits.MAX_BYTES - limits.MIB),
     "nesting": lambda: "a: " + "[" * 1_000_000,
     "aliases": lambda: "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(30)),
     "matrix": lambda: json.dumps(_matrix_run()),

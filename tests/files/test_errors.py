@@ -154,6 +154,8 @@ def chain(link, length):
         (lambda: chain("{<<: {x: *}, z: *}", 90), "more than 400,000 values"),
         (lambda: f"a: &a {'x' * 100_000}\nb: [{'*a,' * 100}]", "more than 8 MiB"),
         (lambda: "[" + "{}," * 100_001 + "]", "more than 100,000 objects"),
+        (lambda: "a: " + "x" * (17 * limits.MIB), "larger than 16 MiB"),
+        (lambda: "a: " + "{{ event }}" * 100_001, "more than 100,000 placeholders"),
         (lambda: "\n" * 4_000_001, "more than 4,000,000 lines"),
     ],
 )

@@ -147,6 +147,15 @@ def test_a_pipeline_with_no_run_gets_one_unless_it_runs_inside_another():
     assert "Made up a run for Pipeline parent" in inputs.notes[0]
 
 
+def test_the_choice_that_a_made_up_run_takes_from_an_enum_skips_no_task():
+    when = "[{input: $(params.level), operator: in, values: [full]}]"
+    spec = f"params: [{{name: level, enum: [quick, full]}}], tasks: [{{name: a, when: {when}, taskRef: {{name: t}}}}]"
+
+    ((_, run),) = read_inputs([write("f.yaml", task("name: t"), tekton("Pipeline", "name: p", spec))]).runs
+
+    assert (run.tasks[0].pods, run.tasks[0].conditional) == (1, True)
+
+
 def test_objects_that_name_no_namespace_join_those_that_do():
     pipeline = tekton("Pipeline", "name: p, namespace: ci", "tasks: [{name: a, taskRef: {name: t}}]")
 

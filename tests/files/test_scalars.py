@@ -2,8 +2,9 @@
 
 import pytest
 
+from moorage.files.json_text import json_as_yaml
 from moorage.files.limits import Allowance
-from moorage.files.parse import json_as_yaml, parse
+from moorage.files.parse import parse
 from moorage.files.source import Source
 from moorage.model.errors import InputError
 

@@ -65,6 +65,13 @@ def test_a_task_that_fits_no_node_stops_the_run_in_a_group_or_not(claims):
     assert "No node can run task link (small: has 16Gi of the 20Gi of memory" in problem
 
 
+def test_beyond_ten_tasks_that_fit_no_node_the_rest_are_only_named():
+    problems = outlook([task(f"t{i}", "20Gi") for i in range(12)], node("small")).problems
+
+    assert len(problems) == 11
+    assert "t10 and t11" in problems[-1]
+
+
 def test_a_task_that_may_be_skipped_is_only_a_warning():
     found = outlook([task("link", "20Gi", conditional=True)], node("small"))
 

@@ -112,11 +112,11 @@ class _Assembly:
         self._inputs.objects.append(ready)
         return ready
 
-    def _add_run(self, run: Document) -> None:
+    def _add_run(self, run: Document, *, made_up: bool = False) -> None:
         catalog, obj = self._catalog, self._known(run)
         catalog.taken = {}
         referred = self._links.target("Pipeline", dig(obj, "spec", "pipelineRef"), run.namespace)
-        doubts = Doubts(run, self._inputs.origins[id(referred)] if referred else run)
+        doubts = Doubts(run, self._inputs.origins[id(referred)] if referred else run, made_up=made_up)
         if doubts.guarded and referred:
             catalog.instead = {id(referred): self._known(doubts.unguarded())}
         elif doubts.guarded:
@@ -138,7 +138,7 @@ class _Assembly:
         for pipeline in sorted(self._pipelines, key=lambda pipeline: id(pipeline.obj) in children):
             if id(pipeline.obj) not in self._used:
                 name = f"{pipeline.name}-run" if pipeline.name in names else pipeline.name
-                self._add_run(pipeline.part(runs.run_for(pipeline, name)))
+                self._add_run(pipeline.part(runs.run_for(pipeline, name)), made_up=True)
                 lone.append(pipeline.name)
         if lone:
             self._inputs.notes.append(

@@ -72,6 +72,8 @@ def _group(number: int, outlook: GroupOutlook) -> Iterator[list[str]]:
     lines = _table(rows)
     if any(task.unknown for task in group.tasks):
         lines += _wrapped("Some of its tasks are not fully known, so the peak may differ.", 4)
+    elif not peak.resources.without(PODS):
+        lines += _wrapped("Its tasks request nothing, so any node seems large enough. Set computeResources.", 4)
     yield lines
     if outlook.hosting:
         yield list(_nodes(outlook.hosting))

@@ -1,6 +1,7 @@
 """Keeps a made-up value from deciding which tasks run: a task that is wrongly skipped would shrink the peak."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,32 +9,31 @@ from msgspec.structs import replace
 
 from moorage.files.documents import Document, dig, maps_in
 from moorage.files.placeholders import MADE_UP
+from moorage.model.errors import Manifest
 from moorage.model.tasks import Run, Task
 
+_RESULT = re.compile(r"\$\(tasks\.([\w-]+)\.results\.")
 _ALWAYS = {"input": "", "operator": "in", "values": [""]}
 
 
 class Doubts:
     """The tasks of a run whose `when` or matrix would be decided by a made-up value, and so must not be."""
 
-    def __init__(self, run: Document, pipeline: Document) -> None:
-        """`pipeline` is the run itself where that has the Pipeline's spec."""
+    def __init__(self, run: Document, pipeline: Document, *, made_up: bool) -> None:
+        """`pipeline` is the run itself where that has the Pipeline's spec. `made_up` is said of the whole run."""
         self._pipeline = pipeline
         self._spec: Any = dig(run.obj, "spec", "pipelineSpec") if pipeline is run else pipeline.obj.get("spec")
         values = {str(p.get("name")): p.get("default") for p in maps_in(dig(self._spec, "params"))}
         values |= {str(p.get("name")): p.get("value") for p in maps_in(dig(run.obj, "spec", "params"))}
         names = [name for name, value in values.items() if MADE_UP in str(value)]
+        if made_up:
+            # The value for a parameter with an `enum` is one of its choices, and so bears no sign.
+            names += (str(p.get("name")) for p in maps_in(dig(run.obj, "spec", "params")))
         self._signs = [MADE_UP, *(f"params{form}" for n in names for form in _spellings(n))]
         tasks = [*maps_in(dig(self._spec, "tasks")), *maps_in(dig(self._spec, "finally"))]
         self._wide = {str(task.get("name")) for task in tasks if self._in(task.get("matrix"))}
         self.guarded = {str(task.get("name")) for task in tasks if self._in(task.get("when"))}
-        self._skippable = set(self.guarded)
-        # A task that needs a skipped task's result is skipped with it.
-        added = self.guarded
-        while added:
-            signs = [f"$(tasks.{name}.results." for name in added]
-            added = {str(task.get("name")) for task in tasks if _mentions(task, signs)} - self._skippable
-            self._skippable |= added
+        self._skippable = _with_users_of_results(self.guarded, tasks)
 
     def unguarded(self) -> Document:
         """The pipeline's document with each doubtful expression true."""
@@ -66,13 +66,22 @@ class Doubts:
         return replace(run, tasks=tuple(map(mark, run.tasks))) if self.guarded or self._wide else run
 
     def _in(self, part: Any) -> bool:
-        return bool(part) and _mentions(part, self._signs)
+        text = json.dumps(part) if part else ""
+        return any(sign in text for sign in self._signs) if text else False
 
 
 def _spellings(name: str) -> tuple[str, ...]:
     return f".{name})", f".{name}[", f".{name}.", f"['{name}']", f'[\\"{name}\\"]'
 
 
-def _mentions(part: Any, signs: Sequence[str]) -> bool:
-    text = json.dumps(part)
-    return any(sign in text for sign in signs)
+def _with_users_of_results(names: set[str], tasks: Sequence[Manifest]) -> set[str]:
+    """A task that needs a skipped task's result is skipped with it."""
+    users: dict[str, list[str]] = {}
+    for task in tasks if names else ():
+        for source in _RESULT.findall(json.dumps(task)):
+            users.setdefault(source, []).append(str(task.get("name")))
+    found, pending = set(), list(names)
+    while pending:
+        found.add(name := pending.pop())
+        pending += users.pop(name, ())
+    return found

@@ -12,6 +12,10 @@ MAX_OBJECTS = 100_000
 """Documents and items of Lists, in all files together."""
 MAX_VALUES = 400_000
 """Keys and values in one object, with its aliases expanded. The API server stores no object this large."""
+MAX_OBJECT_BYTES = 16 * MIB
+"""The text of one object. A single value is held three times while it is parsed."""
+MAX_REWRITES = 100_000
+"""Placeholders in one file, and likewise JSON's surrogate pairs."""
 MAX_DEPTH = 100
 """Maps and lists within each other, with aliases expanded."""
 MAX_ALIASED_BYTES = 8 * MIB

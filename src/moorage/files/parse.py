@@ -4,16 +4,15 @@ libyaml only scans: its events are put together here with no recursion, so depth
 """
 
 import gc
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
 from moorage.files import helm
-from moorage.files.limits import MAX_ALIASED_BYTES, MAX_DEPTH, MAX_OBJECTS, MAX_VALUES, MIB, Allowance
+from moorage.files.limits import MAX_ALIASED_BYTES, MAX_DEPTH, MAX_OBJECT_BYTES, MAX_OBJECTS, MAX_VALUES, MIB, Allowance
 from moorage.files.scalars import ScalarError, as_key, resolve, resolve_tagged
 from moorage.files.source import Source
 from moorage.files.syntax import TOO_DEEP, explain
@@ -22,28 +21,12 @@ from moorage.model.errors import describe
 MERGE = "<<"
 _NO_KEY: Any = object()
 _MERGE_KEY: Any = object()
-_JSON_START = re.compile(rb"\s*(?:\[\s*)?\{\s*\"")
-_NEXT_JSON_DOCUMENT = re.compile(rb"(\}\s*\n)(?=\{)")
-_JSON_ESCAPE = re.compile(rb"\\\\|\\u([dD][89abAB][0-9a-fA-F]{2})\\u([dD][c-fC-F][0-9a-fA-F]{2})")
 
 
-def events(text: bytes) -> Callable[[], Any]:
+def events(text: "bytes | _Feed") -> Callable[[], Any]:
     """Gives the next event at each call, and then None."""
     loader: Any = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
     return loader(text).get_event  # type: ignore[no-any-return]
-
-
-def json_as_yaml(source: Source) -> Source:
-    """Rewrites, on the same lines, the two things in JSON that are not YAML: streams, and surrogate pairs."""
-    if not _JSON_START.match(source.text):
-        return source
-
-    def one_escape(found: re.Match[bytes]) -> bytes:
-        if not found[1]:
-            return found[0]
-        return b"\\U%08x" % ord(bytes.fromhex((found[1] + found[2]).decode()).decode("utf-16-be"))
-
-    return replace(source, text=_JSON_ESCAPE.sub(one_escape, _NEXT_JSON_DOCUMENT.sub(rb"\1--- ", source.text)))
 
 
 def parse(source: Source, allowance: Allowance) -> list[tuple[int, Any]]:
@@ -55,7 +38,7 @@ def parse(source: Source, allowance: Allowance) -> list[tuple[int, Any]]:
     except yaml.YAMLError as error:
         line, problem = explain(source, error, builder.event)
     except (ScalarError, _Refused) as error:
-        line, problem = builder.event.start_mark.line + 1, str(error)
+        line, problem = builder.event.start_mark.line + 1 if builder.event else 1, str(error)
     line, problem = helm.blame(source, line) or (line, problem)
     raise source.error(line, problem, builder.subject())
 
@@ -76,6 +59,20 @@ class _Refused(Exception):
     """The message has the cause and the remedy."""
 
 
+class _Feed:
+    """Gives the parser its text in pieces, and can so stop it in the middle of a value."""
+
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+        self.position = self.object_start = 0
+
+    def read(self, size: int) -> bytes:
+        if self.position - self.object_start > MAX_OBJECT_BYTES:
+            raise _Refused(f"the object is larger than {MAX_OBJECT_BYTES // MIB} MiB. Split it up.")
+        self.position += size
+        return self._text[self.position - size : self.position]
+
+
 @dataclass(slots=True)
 class _Anchor:
     value: Any
@@ -89,6 +86,8 @@ class _Builder:
         self._source = source
         self._allowance = allowance
         self._anchors: dict[str, _Anchor] = {}
+        self._anchored: dict[int, _Anchor] = {}
+        self._feed = _Feed(source.text)
         self._open: list[tuple[Any, Any, Any, int, int]] = []
         """Each unfinished map or list, its key in its parent, its first event, and two counters as they were then."""
         self._merged: dict[int, set[str]] = {}
@@ -105,7 +104,7 @@ class _Builder:
 
     def build(self) -> list[tuple[int, Any]]:
         """One loop with its state in locals, because a large cluster's nodes are millions of events."""
-        next_event, open_ = events(self._source.text), self._open
+        next_event, open_ = events(self._feed), self._open
         scalar_event, has_template = yaml.ScalarEvent, b"{{" in self._source.text
         documents: list[tuple[int, Any]] = []
         known: dict[str, Any] = {MERGE: MERGE}
@@ -135,12 +134,13 @@ class _Builder:
                     open_.append((parent, key, event, count, self._allowance.aliased))
                     key = _NO_KEY
                     count += 1
-                    self._check_depth(0)
+                    if len(open_) > MAX_DEPTH:
+                        raise _Refused(TOO_DEEP)
                     continue
                 elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
                     value, key, event = self._close(event, count)
                     parent = open_[-1][0] if open_ else None
-                    if type(parent) is list and self._in_list_of_objects():
+                    if type(parent) is list and (len(open_) == 1 or (len(open_) == 2 and open_[1][1] == "items")):
                         ceiling = self._next_object(count)
                 elif kind is yaml.AliasEvent:
                     anchor = self._expand(event.anchor)
@@ -177,16 +177,16 @@ class _Builder:
         value, key, start, count_before, aliased_before = self._open.pop()
         if start.anchor:
             size = end.end_mark.index - start.start_mark.index + aliased_before - self._allowance.aliased
-            self._anchors[start.anchor] = _Anchor(value, count - count_before, size, self._depth_of(value))
+            anchor = _Anchor(value, count - count_before, size, self._depth_of(value))
+            self._anchors[start.anchor] = self._anchored[id(value)] = anchor
         return value, key, start
 
     def _depth_of(self, value: Any) -> int:
-        depth, level = 0, [value]
-        while level:
-            depth += 1
-            inner = (child for v in level for child in (v.values() if type(v) is dict else v))
-            level = list({id(child): child for child in inner if type(child) in (dict, list)}.values())
-        return depth
+        """What is under an anchor is walked once, however many anchors are around it."""
+        if anchor := self._anchored.get(id(value)):
+            return anchor.depth
+        inner = value.values() if type(value) is dict else value
+        return 1 + max((self._depth_of(child) for child in inner if type(child) in (dict, list)), default=0)
 
     def _expand(self, name: str) -> _Anchor:
         anchor = self._anchors.get(name)
@@ -198,18 +198,13 @@ class _Builder:
         self._allowance.aliased -= anchor.size
         if self._allowance.aliased < 0:
             raise _Refused(f"aliases stand for more than {MAX_ALIASED_BYTES // MIB} MiB of text. Use fewer of them.")
-        self._check_depth(anchor.depth)
-        return anchor
-
-    def _check_depth(self, further: int) -> None:
-        if len(self._open) + further > MAX_DEPTH:
+        if len(self._open) + anchor.depth > MAX_DEPTH:
             raise _Refused(TOO_DEEP)
-
-    def _in_list_of_objects(self) -> bool:
-        return len(self._open) == 1 or (len(self._open) == 2 and self._open[1][1] == "items")
+        return anchor
 
     def _next_object(self, count: int) -> int:
         """The count of values at which the next object is too large."""
+        self._feed.object_start = self._feed.position
         self._allowance.objects -= 1
         if self._allowance.objects < 0:
             raise _Refused(f"the input has more than {MAX_OBJECTS:,} objects. Give less at a time.")

@@ -5,7 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from moorage.files.documents import DEFAULT_NAMESPACE
+from moorage.files.limits import MAX_REWRITES
 from moorage.files.source import Source
+from moorage.model.errors import InputError
 
 MADE_UP = "placeholder-"
 """Starts every made-up value, so that what depends on one can be told."""
@@ -45,5 +47,7 @@ def fill(source: Source) -> tuple[Source, list[str]]:
         is_list = name.startswith(b"files.") and source.text.endswith(b"value: ", 0, found.start())
         return b"[%s]" % values[name] if is_list else values[name]
 
-    filled = replace(source, text=_PLACEHOLDER.sub(value, source.text))
-    return filled, [name.decode(errors="replace") for name in values]
+    text, count = _PLACEHOLDER.subn(value, source.text, MAX_REWRITES + 1)
+    if count > MAX_REWRITES:
+        raise InputError(f"{source.name}: the file has more than {MAX_REWRITES:,} placeholders. Fill them in first.")
+    return replace(source, text=text), [name.decode(errors="replace") for name in values]

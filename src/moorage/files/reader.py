@@ -8,9 +8,10 @@ from dataclasses import replace
 
 from moorage.files import placeholders, settings, triggers
 from moorage.files.documents import Document, dig, maps_in, objects_in
+from moorage.files.json_text import json_as_yaml
 from moorage.files.kinds import DEFINITIONS, RUNS, is_used
 from moorage.files.limits import Allowance
-from moorage.files.parse import json_as_yaml, parse
+from moorage.files.parse import parse
 from moorage.files.shapes import check_shape, identity
 from moorage.files.source import read_sources
 from moorage.model.names import ROLE
@@ -73,7 +74,7 @@ class Reader:
 
     def _documents(self, paths: Sequence[str]) -> Iterator[Document]:
         for written in read_sources(paths, self._allowance):
-            if not (written.named or b"apiVersion" in written.text or b"kind" in written.text):
+            if not (written.named or b"apiVersion" in written.text or b"\nkind:" in b"\n" + written.text):
                 self._foreign[written.name] = None
                 continue
             source, filled = placeholders.fill(json_as_yaml(written))

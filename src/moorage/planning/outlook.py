@@ -18,6 +18,8 @@ from moorage.planning.inventory import Inventory, Quota, Volume, quota_resource
 from moorage.planning.peak import Peak, peak
 from moorage.planning.wording import by_reason, claim_name, listed
 
+_MOST_OBSTACLES = 10
+
 
 class GroupOutlook(Struct, frozen=True):
     group: Group
@@ -49,10 +51,11 @@ def foresee(run: Run, mode: Mode, inventory: Inventory, templates: Mapping[str, 
         groups.append(GroupOutlook(group, most, hosts.hosting(group.tasks, most.resources) if hosts else None))
 
     quotas = inventory.quotas(run.namespace)
-    blocked = {task: why for task in tasks if (why := _obstacle(task, hosts, quotas))}
-    problems = [why for task, why in blocked.items() if not task.conditional]
-    warnings = [f"{why} The run finishes only if it is skipped." for task, why in blocked.items() if task.conditional]
-    tasks = [task for task in tasks if task not in blocked] if blocked else tasks
+    blocked = [task for task in tasks if (hosts and not hosts.of(task)) or _refusal(task, quotas)]
+    problems = _obstacles([task for task in blocked if not task.conditional], hosts, quotas)
+    avoidable = _obstacles([task for task in blocked if task.conditional], hosts, quotas)
+    warnings = [f"{why} The run finishes only if it is skipped." for why in avoidable]
+    tasks = sorted(set(tasks) - set(blocked), key=lambda task: graph.index[task.name]) if blocked else tasks
     stranded = None
     if hosts:
         if stranded := hosts.stranded([task for task in tasks if not task.conditional], certain=True):
@@ -65,8 +68,22 @@ def foresee(run: Run, mode: Mode, inventory: Inventory, templates: Mapping[str, 
     return Outlook(run, mode, graph, tuple(groups), tuple(problems), tuple(warnings))
 
 
-def _obstacle(task: Task, hosts: Hosts | None, quotas: Sequence[Quota]) -> str | None:
-    """Why the task can never start, whatever the other tasks do."""
+def _obstacles(tasks: Sequence[Task], hosts: Hosts | None, quotas: Sequence[Quota]) -> list[str]:
+    """Why each of these tasks can never start, whatever the others do."""
+
+    def no_node(task: Task) -> str:
+        assert hosts
+        reasons = [f"{nodes}: {reason}" for nodes, reason in by_reason(hosts.hosting([task], SLOT).refused, most=3)]
+        return f"No node can run task {task.name} ({'; '.join(reasons)}). Add a node that suits it, or change the task."
+
+    told = [_refusal(task, quotas) or no_node(task) for task in tasks[:_MOST_OBSTACLES]]
+    if rest := [task.name for task in tasks[_MOST_OBSTACLES:]]:
+        told.append(f"The same kind of obstacle stops {listed(rest)}.")
+    return told
+
+
+def _refusal(task: Task, quotas: Sequence[Quota]) -> str | None:
+    """Why the task could start on no node at all."""
     if not task.constraints.selector.satisfiable:
         return f"Task {task.name} has a nodeSelector and affinity that no node can match. Correct its pod template."
     for quota in quotas:
@@ -77,9 +94,6 @@ def _obstacle(task: Task, hosts: Hosts | None, quotas: Sequence[Quota]) -> str |
                     f"Task {task.name} needs {format_quantity(wanted, resource)} of {key}, but ResourceQuota "
                     f"{quota.name} leaves {format_quantity(left, resource)}. Lower the request or raise the quota."
                 )
-    if hosts and not hosts.of(task):
-        reasons = [f"{nodes}: {reason}" for nodes, reason in by_reason(hosts.hosting([task], SLOT).refused, most=3)]
-        return f"No node can run task {task.name} ({'; '.join(reasons)}). Add a node that suits it, or change the task."
     return None
 
 
