@@ -1,8 +1,11 @@
 """What the API server adds to a pod, and what it refuses: defaults, LimitRanges and RuntimeClasses."""
 
+import re
+
 from msgspec import Struct, to_builtins
 
-from moorage.model.constraints import UNCONSTRAINED, Constraints
+from moorage.model.constraints import REQUIRED, UNCONSTRAINED, Constraints
+from moorage.model.errors import Manifest
 from moorage.model.quantity import format_quantity
 from moorage.model.resources import NOTHING, Resources
 from moorage.tekton.core import Amounts, PodTemplate, RuntimeClass
@@ -12,6 +15,10 @@ from moorage.tekton.reading import Origin
 from moorage.tekton.resolve import Library
 
 REFUSED = "PodCreationFailed"
+_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_LABEL_KEY, _LABEL_VALUE = re.compile(rf"([-a-z0-9.]{{1,253}}/)?{_NAME}"), re.compile(f"({_NAME})?")
+_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
+_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _NATIVE = frozenset({"cpu", "memory", "ephemeral-storage"})
 
 
@@ -40,8 +47,9 @@ def counted(made: Containers) -> Amounts:
     """What the scheduler counts. Tekton's init containers end before any sidecar starts, native or not."""
     total: Amounts = {}
     for container in made.steps + made.sidecars:
-        for name, amount in container.requests.items():
-            total[name] = total.get(name, 0) + amount
+        requests = container.requests
+        for name in requests:
+            total[name] = total[name] + requests[name] if name in total else requests[name]
     for container in made.init:
         for name, amount in container.requests.items():
             total[name] = max(total.get(name, 0), amount)
@@ -111,4 +119,23 @@ def placement(template: PodTemplate | None, origin: Origin, library: Library) ->
             overhead = Resources.parse(runtime.overhead.pod_fixed)
         else:
             findings.unknown.append(f"RuntimeClass {name} was not found, so its overhead and selector are left out.")
+    if problem := _unschedulable(spec):
+        findings.refuse(origin, problem, REFUSED)
     return Constraints.from_pod_spec(spec), overhead
+
+
+def _unschedulable(spec: Manifest) -> str:
+    """What the API server refuses in a selector or a toleration."""
+    for key, value in spec.get("nodeSelector", {}).items():
+        if not (_LABEL_KEY.fullmatch(key) and _LABEL_VALUE.fullmatch(value)):
+            remedy = "Give the task that parameter" if "$(" in key + value else "Use letters, digits, '-', '_' and '.'"
+            return f"the node selector {key}: {value} is not a label. {remedy}."
+    required = spec.get("affinity", {}).get("nodeAffinity", {}).get(REQUIRED, {})
+    for term in required.get("nodeSelectorTerms", ()):
+        for expression in term.get("matchExpressions", ()):
+            if (operator := expression["operator"]) not in _OPERATORS:
+                return f"the node affinity has the operator {operator!r}. Use one of {', '.join(_OPERATORS)}."
+    for toleration in spec.get("tolerations", ()):
+        if (effect := toleration.get("effect", "NoSchedule")) not in _EFFECTS:
+            return f"a toleration has the effect {effect!r}. Use one of {', '.join(_EFFECTS)}."
+    return ""

@@ -19,7 +19,7 @@ from moorage.tekton.schema import (
     shape_of,
 )
 from moorage.tekton.settings import MAX_MATRIX
-from moorage.tekton.variables import Scope, encode, variables_in, waits
+from moorage.tekton.variables import encode, params_in, waits
 
 TASK_INVALID = "TaskRunValidationFailed"
 
@@ -29,6 +29,8 @@ def run_fits_pipeline(run: RunSpec, origin: Origin, found: Found[PipelineSpec], 
     if not spec.tasks:
         findings.refuse(found.origin.at("tasks"), "the pipeline has no tasks. Add one.")
     params_fit(spec.params, run.params, origin, "the pipeline", findings)
+    if found.meta is not None:
+        params_are_declared(found, findings)
     bindings_are_whole(run.workspaces, origin, findings)
     bound = {binding.name for binding in run.workspaces}
     for workspace in spec.workspaces:
@@ -101,13 +103,16 @@ def task_is_usable(task: PipelineTask, origin: Origin, taken: Container[str], li
     return True
 
 
-def params_are_declared(task: PipelineTask, origin: Origin, scope: Scope, findings: Findings) -> None:
-    """In what decides whether a task runs, and how often."""
-    for field, part in (("when", task.when), ("matrix", task.matrix)):
-        for variable in variables_in(encode(part).decode().replace('\\"', '"')) if part else ():
-            if variable.startswith(("params.", "params[")) and scope.find(variable) is None:
-                remedy = suggest(variable, scope.values, "Declare it under the pipeline's params.")
-                findings.refuse(origin.at(field), f"task {task.name} uses $({variable}), which has no value. {remedy}")
+def params_are_declared(found: Found[PipelineSpec], findings: Findings) -> None:
+    """Only a Pipeline object is held to this. One that is embedded also sees the run's parameters."""
+    spec, declared = found.spec, {declaration.name for declaration in found.spec.params}
+    for section, tasks in (("tasks", spec.tasks), ("finally", spec.finally_)):
+        for index, task in enumerate(tasks):
+            for name in params_in(encode((task.params, task.when, task.matrix)).decode()):
+                if name not in declared and name.partition(".")[0] not in declared:
+                    remedy = suggest(name, declared, "Declare it under the pipeline's params.")
+                    problem = f"task {task.name} uses parameter {name}, which is not declared. {remedy}"
+                    findings.refuse(found.origin.at(section, index), problem)
 
 
 def matrix_fits(task: PipelineTask, origin: Origin, library: Library) -> bool:
@@ -137,17 +142,6 @@ def task_is_whole(found: Found[TaskSpec], findings: Findings) -> None:
         if step.name and step.name in names:
             findings.refuse(origin.at("steps", index), f"two steps are named {step.name}. Rename one.", TASK_INVALID)
         names.add(step.name)
-        if step.resources:
-            _old_resources(origin.at("steps", index), findings)
-    for index, sidecar in enumerate(spec.sidecars):
-        if sidecar.resources:
-            _old_resources(origin.at("sidecars", index), findings)
-    if spec.step_template and spec.step_template.resources:
-        _old_resources(origin.at("stepTemplate"), findings)
-
-
-def _old_resources(origin: Origin, findings: Findings) -> None:
-    findings.refuse(origin.at("resources"), "tekton.dev/v1 has no field resources here. Write computeResources.")
 
 
 def overrides_fit(overrides: Overrides, origin: Origin, spec: TaskSpec, findings: Findings) -> None:
@@ -161,8 +155,6 @@ def overrides_fit(overrides: Overrides, origin: Origin, spec: TaskSpec, findings
                 remedy = suggest(override.name, names, "Remove it.")
                 problem = f"the task has no {field.removesuffix('Specs')} named {override.name!r}. {remedy}"
                 findings.refuse(origin.at(field, index, "name"), problem, TASK_INVALID)
-            if override.resources:
-                _old_resources(origin.at(field, index), findings)
     if overrides.compute_resources and any(step.compute_resources for step in overrides.step_specs):
         problem = "resources are set both for the whole task and for its steps. Keep one of them."
         findings.refuse(origin.at("computeResources"), problem, TASK_INVALID)

@@ -17,20 +17,36 @@ class Part(Struct, rename="camel", omit_defaults=True, gc=False):
     pass
 
 
+class _Parsed(dict[Any, int]):
+    """Quantities that are known to be good. A plain look-up is several times as fast as a cached call."""
+
+    def __missing__(self, quantity: Any) -> int:
+        if (amount := parse_quantity(quantity)) < 0:
+            raise QuantityError(f"{quantity} is negative. Write a quantity of 0 or more.")
+        # Only text is kept, as true would be taken for 1.
+        if isinstance(quantity, str) and len(self) < 4096:
+            self[quantity] = amount
+        return amount
+
+
+_PARSED = _Parsed()
+
+
 def amounts(quantities: Quantities) -> Amounts:
-    return {name: parse_quantity(value) for name, value in quantities.items()}
+    parsed = quantities.copy()
+    for name in quantities:
+        parsed[name] = _PARSED[quantities[name]]
+    return parsed
 
 
 def _check(name: str, quantities: Quantities) -> None:
-    for resource, value in quantities.items():
+    for resource in quantities:
         try:
-            amount = parse_quantity(value)
+            _PARSED[quantities[resource]]
         except QuantityError as error:
             raise FieldError((name, resource), f"{resource} {error}") from None
         except TypeError:
             raise FieldError((name, resource), f"{resource} is not a quantity. Write one such as 2 or 20Gi.") from None
-        if amount < 0:
-            raise FieldError((name, resource), f"{resource} is negative. Write a quantity of 0 or more.")
 
 
 class Meta(Part):

@@ -1,5 +1,6 @@
 """What one TaskRun's pod takes of a node: requests, claims and constraints."""
 
+from collections import ChainMap
 from itertools import permutations
 
 from msgspec import Struct
@@ -11,7 +12,7 @@ from moorage.model.tasks import Access, Claim
 from moorage.tekton import admission
 from moorage.tekton.claims import access_of, claim_name
 from moorage.tekton.core import PodTemplate, VolumeClaim
-from moorage.tekton.limits import Limits, read_limits
+from moorage.tekton.limits import Limits, read_limits, step_share
 from moorage.tekton.pod import Containers, Job
 from moorage.tekton.reading import Origin
 from moorage.tekton.resolve import Library
@@ -80,10 +81,6 @@ class Surveyor:
             unknown.append("Where it may run depends on a result.")
             template = _without_results(template)
         constraints, overhead = admission.placement(template, origin, self._library)
-        for label, value in constraints.node_selector:
-            if "$(" in label + value:
-                problem = f"the node selector {label}: {value} is left with a variable. Give the task that parameter."
-                self._findings.refuse(origin, problem, admission.REFUSED)
         self._placements[key] = constraints, overhead, unknown[before:]
         return constraints, overhead
 
@@ -111,7 +108,15 @@ def _orders(limits: list[Limits]) -> list[tuple[list[Limits], list[Limits]]]:
     of_pod = [item for item in limits if item.of_pod]
     items = [item for item in limits if not item.of_pod]
     orders = [list(order) for order in permutations(items)] if len(items) <= MAX_PERMUTED else [items, items[::-1]]
-    return [(tektons, servers + of_pod) for tektons in orders for servers in orders]
+    # Orders that give the same defaults give the same pods.
+    tektons = {frozenset(step_share(order, 1).items()): order for order in orders}
+    servers = {_defaults(order): order for order in orders}
+    return [(first, second + of_pod) for first in tektons.values() for second in servers.values()]
+
+
+def _defaults(order: list[Limits]) -> tuple[frozenset[tuple[str, int]], ...]:
+    requests, limits = ChainMap(*(item.default_request for item in order)), ChainMap(*(item.default for item in order))
+    return frozenset(requests.items()), frozenset(limits.items())
 
 
 def _without_results(template: PodTemplate) -> PodTemplate:

@@ -17,14 +17,19 @@ class Node(Struct):
     """The task and result of each reference that it makes."""
     waits: bool
     """Whether anything in it depends on other tasks' results or status."""
-    mentions_workspaces: bool
+    may_propagate: bool
+    """Whether it mentions a workspace that it is not given."""
     after: list[str] = []
 
     @classmethod
     def of(cls, task: PipelineTask, origin: Origin, final: bool) -> "Node":
         text = encode(task)
         waits = b"$(tasks." in text
-        return cls(task, origin, final, _references(task) if waits else [], waits, b"$(workspaces" in text)
+        mentions = text.count(b"$(workspaces")
+        if mentions:
+            for use in task.workspaces:
+                mentions -= text.count(f"$(workspaces.{use.name}.".encode())
+        return cls(task, origin, final, _references(task) if waits else [], waits, mentions != 0)
 
 
 def _references(task: PipelineTask) -> list[tuple[str, str]]:

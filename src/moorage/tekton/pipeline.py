@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage.tekton import checks, matrix, templates, when
 from moorage.tekton.claims import claim_name
-from moorage.tekton.core import ClaimSource
+from moorage.tekton.core import ClaimSource, PodTemplate
 from moorage.tekton.graph import Node, ordered
 from moorage.tekton.reading import FieldError, Origin
 from moorage.tekton.resolve import Found, Library
@@ -32,6 +32,7 @@ from moorage.tekton.variables import Scope, encode, param_values
 
 MAX_DEFAULT_DEPTH = 11
 _WORKSPACE = re.compile(r"""\$\(workspaces(?:\.([^.)]+)|\["([^"]+)"\]|\['([^']+)'\])""")
+_RETRIES = b"$(context.pipelineTask.retries)"
 _NO_OVERRIDES = TaskOverrides()
 
 
@@ -76,8 +77,11 @@ class Pipeline:
 
         self.scope = self._scope()
         self.template = templates.merged(spec.task_run_template.pod_template, settings.pod_template)
-        self._default_template = templates.for_task_run(self.template, settings.pod_template)
         self._overrides = {o.pipeline_task_name: (index, o) for index, o in enumerate(spec.task_run_specs)}
+        self._templates: dict[str, PodTemplate | None] = {}
+        for overrides in spec.task_run_specs:
+            name = overrides.pipeline_task_name
+            self._templates[name] = templates.merged(overrides.pod_template, self._templates.get(name, self.template))
         # Only the run's own parameters reach its bindings: not the pipeline's defaults, and no context.
         given = Scope(param_values(spec.params))
         self._bindings = {binding.name: self._bound(binding, given) for binding in spec.workspaces}
@@ -96,7 +100,6 @@ class Pipeline:
         except FieldError as error:
             self.findings.refuse(origin, f"in task {task.name}, {error}")
             filled = task
-        checks.params_are_declared(task, origin, self.scope, self.findings)
         self.nodes[task.name] = Node.of(filled, origin, final)
 
     def _scope(self) -> Scope:
@@ -146,16 +149,12 @@ class Pipeline:
     def task_run(self, node: Node, task: PipelineTask, spec: TaskSpec | None, results: Scope | None) -> TaskRunSpec:
         """Without a matrix's parameters. `spec` is None where the Task is not known."""
         overrides, _ = self.overrides(task.name)
-        template = self._default_template
-        if overrides.pod_template is not None:
-            template = templates.merged(overrides.pod_template, self.template)
-            template = templates.for_task_run(template, self.library.settings.pod_template)
         uses = task.workspaces
-        if task.task_spec is not None and node.mentions_workspaces:
+        if task.task_spec is not None and node.may_propagate:
             uses = uses + [WorkspaceUse(n) for n in _workspaces_used(task.task_spec) if all(u.name != n for u in uses)]
         return TaskRunSpec(
             overrides.service_account_name or self.run.spec.task_run_template.service_account_name,
-            template,
+            self._templates.get(task.name, self.template),
             overrides.step_specs,
             overrides.sidecar_specs,
             overrides.compute_resources,
@@ -168,7 +167,7 @@ class Pipeline:
         )
 
     def child_run(self, node: Node, task: PipelineTask, results: Scope | None) -> RunSpec:
-        template = TaskRunTemplate(self.run.spec.task_run_template.service_account_name, self._default_template)
+        template = TaskRunTemplate(self.run.spec.task_run_template.service_account_name, self.template)
         workspaces = self._workspaces(node, task.workspaces, None, results)
         return RunSpec(task.pipeline_ref, task.pipeline_spec, task.params, workspaces, template)
 
@@ -193,8 +192,10 @@ class Pipeline:
 
 def substituted(task: PipelineTask, scope: Scope) -> PipelineTask:
     """The task with the pipeline's parameters and context, or with other tasks' results."""
-    if b"$(" not in encode(task):
+    if b"$(" not in (text := encode(task)):
         return task
+    if _RETRIES in text:
+        scope = scope.plus({"context.pipelineTask.retries": str(task.retries)})
     filled = replace(task, params=scope.params(task.params), on_error=scope.text(task.on_error))
     if task.when:
         filled.when = [when.substituted(expression, scope) for expression in task.when]
@@ -203,11 +204,14 @@ def substituted(task: PipelineTask, scope: Scope) -> PipelineTask:
         filled.matrix = Matrix(scope.params(task.matrix.params), includes)
     if task.task_ref:
         filled.task_ref = scope.apply(task.task_ref)
-    if any("$(" in use.sub_path for use in task.workspaces):
-        filled.workspaces = [replace(use, sub_path=scope.text(use.sub_path)) for use in task.workspaces]
+    for use in task.workspaces:
+        if "$(" in use.sub_path:
+            filled.workspaces = [replace(each, sub_path=scope.text(each.sub_path)) for each in task.workspaces]
+            break
     if spec := task.task_spec:
         # What the task is given hides the pipeline's parameter of the same name.
-        hiding = {key: value for key, value in param_values(filled.params).items() if key in scope.values}
+        given = param_values(filled.params)
+        hiding = {key: value for key, value in given.items() if scope.values.get(key, value) != value}
         applied = (scope.plus(hiding) if hiding else scope).apply(spec)
         filled.task_spec = spec if applied is spec else replace(applied, params=spec.params)
     return filled

@@ -14,7 +14,7 @@ from moorage.tekton.reading import Origin
 from moorage.tekton.resolve import Found, Library
 from moorage.tekton.schema import Binding, Param, Step, TaskRunSpec, TaskSpec, Value
 from moorage.tekton.settings import Settings
-from moorage.tekton.variables import Scope, task_scope
+from moorage.tekton.variables import Scope, encode, task_scope
 
 RESULTS_SIDECAR = Step("tekton-log-results")
 _OWN = Step()
@@ -63,7 +63,7 @@ class Job:
 
     def template(self) -> PodTemplate | None:
         template = self.spec.pod_template
-        return template and self.params.apply(template)
+        return self.params.apply(template) if template and b"$(" in encode(template) else template
 
     def bindings(self) -> list[Binding]:
         """With the cluster's default for any workspace that the Task needs and does not get."""
@@ -85,12 +85,13 @@ class Job:
                     self.library.findings.refuse(self.origin.at("workspaces", index), problem, checks.TASK_INVALID)
         return bindings
 
-    def scope(self, bindings: list[Binding]) -> Scope:
-        """Everything that a step or a volume of the Task can refer to."""
+    def scope(self, bindings: list[Binding], step: Step = _OWN) -> Scope:
+        """Everything that a volume of the Task can refer to, or a step, which may mount a workspace elsewhere."""
         later = self.context()
         declared = {workspace.name: workspace for workspace in self.task.spec.workspaces}
         for name in declared:
             later |= {f"workspaces.{name}.bound": "false", f"workspaces.{name}.path": ""}
+        declared |= {workspace.name: workspace for workspace in step.workspaces if workspace.mount_path}
         for binding in bindings:
             name, claim = binding.name, binding.persistent_volume_claim
             mount_path = declared[name].mount_path if name in declared else ""
@@ -104,8 +105,11 @@ class Job:
         return Scope({key: scope.value(value) for key, value in self.params.values.items()} | later)
 
     def claim_names(self, bindings: list[Binding], template: PodTemplate | None) -> list[str]:
-        names = [claim.claim_name for binding in bindings if (claim := binding.persistent_volume_claim)]
-        names = [self.params.text(name) if "$(" in name else name for name in names]
+        names = []
+        for binding in bindings:
+            if claim := binding.persistent_volume_claim:
+                name = claim.claim_name
+                names.append(self.params.text(name) if "$(" in name else name)
         for volume in self.task.spec.volumes:
             if claim := volume.persistent_volume_claim:
                 name = claim.claim_name
@@ -158,7 +162,7 @@ class Job:
             _spread(spec.compute_resources, made.steps)
         if settings.results_sidecar and (task.results or _writes_artifacts(steps)):
             made.sidecars.append(_container(f"sidecar-{RESULTS_SIDECAR.name}", RESULTS_SIDECAR, None, []))
-        if any(container.step.script for container in made.steps + made.sidecars):
+        if self._has_script(steps, bindings) or self._has_script(task.sidecars, bindings):
             made.init.append(Container("place-scripts", _OWN, {}, {}))
         if settings.container_resources:
             if self._needs_working_dirs(steps, bindings):
@@ -168,11 +172,17 @@ class Job:
             _apply_share(made.steps, step_share(limits, len(steps)))
         return made
 
+    def _has_script(self, steps: list[Step], bindings: list[Binding]) -> bool:
+        for step in steps:
+            if step.script and (not step.script.startswith("$(") or self.scope(bindings).text(step.script)):
+                return True
+        return False
+
     def _needs_working_dirs(self, steps: list[Step], bindings: list[Binding]) -> bool:
         template = self.task.spec.step_template
         for step in steps:
             path = step.working_dir or (template.working_dir if template else "")
-            path = self.scope(bindings).text(path) if "$(" in path else path
+            path = self.scope(bindings, step).text(path) if "$(" in path else path
             if path and (not path.startswith("/") or posixpath.normpath(path).startswith("/workspace/")):
                 return True
         return False
@@ -183,16 +193,19 @@ def _claim_names(volumes: list[Volume]) -> list[str]:
 
 
 def _container(name: str, step: Step, base: Requirements | None, overrides: list[Step]) -> Container:
-    container = Container(name if len(name) < 63 else shortened(name), step, {}, {})
-    layers = [base, step.compute_resources]
-    if overrides:
-        layers += [override.compute_resources for override in overrides if override.name == step.name]
-    for layer in layers:
-        if layer is not None:
-            container.requests |= amounts(layer.requests)
-            if layer.limits:
-                container.limits |= amounts(layer.limits)
-    return container
+    """The step's own resources go over the template's, and the run's over both, a resource at a time."""
+    resources = _over(base, step.compute_resources) if base else step.compute_resources
+    for override in overrides:
+        if override.name == step.name:
+            resources = _over(resources, override.compute_resources)
+    name = name if len(name) < 63 else shortened(name)
+    if resources is None:
+        return Container(name, step, {}, {})
+    return Container(name, step, amounts(resources.requests), amounts(resources.limits) if resources.limits else {})
+
+
+def _over(under: Requirements | None, over: Requirements | None) -> Requirements | None:
+    return Requirements(under.requests | over.requests, under.limits | over.limits) if under and over else over or under
 
 
 def _spread(task: Requirements, steps: list[Container]) -> None:

@@ -1,13 +1,11 @@
 """Predicts the pods of a PipelineRun before they exist."""
 
-from collections import Counter
-
 from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.model.errors import Manifest
 from moorage.model.tasks import Run, Task
-from moorage.tekton import checks, matrix, schema, when
+from moorage.tekton import checks, matrix, when
 from moorage.tekton.catalog import Catalog
 from moorage.tekton.core import Meta
 from moorage.tekton.footprint import Footprint, Surveyor
@@ -18,7 +16,7 @@ from moorage.tekton.pod import Job
 from moorage.tekton.progress import Progress
 from moorage.tekton.reading import FieldError, Findings, Origin, suggest
 from moorage.tekton.resolve import Found, Library
-from moorage.tekton.schema import Param, PipelineRun, PipelineTask, Step, TaskSpec, Value
+from moorage.tekton.schema import Param, PipelineRun, PipelineSpec, PipelineTask, Step, TaskRunSpec, TaskSpec, Value
 from moorage.tekton.variables import Scope, encode, waits
 
 MAX_NESTING = 10
@@ -44,8 +42,8 @@ def predict(run: Manifest, catalog: Catalog, *, strict: bool) -> Run:
             tasks = _Forecast(Pipeline(read, origin.at("spec"), found, library), whole).tasks()
     except FieldError as error:
         findings.refuse(origin, str(error))
-    except (RecursionError, UnicodeError):
-        findings.refuse(origin, "it is nested too deeply, or has text that is not Unicode. Correct that part.")
+    except RecursionError:
+        findings.refuse(origin, "it is nested too deeply. Flatten it.")
     return Run(meta.name, meta.namespace, tuple(tasks), tuple(dict.fromkeys([*unknown, *findings.take()])))
 
 
@@ -78,6 +76,8 @@ class _Forecast:
         self._findings = pipeline.findings
         self._progress = Progress(pipeline.run, None if self._findings.strict else whole.library.catalog)
         self._fates: dict[str, _Fate] = {}
+        self._in_doubt = bool(self._progress.skipped)
+        """Whether any task so far may be skipped."""
         self._specs: dict[str, TaskSpec] = {}
         self._ends: dict[str, list[str]] = {}
         """Where a task was split: the parts that its followers wait for."""
@@ -100,9 +100,12 @@ class _Forecast:
 
     def _tasks_of(self, node: Node, blank: Task) -> list[Task]:
         self._spend(1)
-        task = substituted(node.task, self._known(node)) if node.waits else node.task
-        fate = self._fates[task.name] = self._fate(node, task)
+        known = self._known(node) if node.waits else None
+        task = substituted(node.task, known) if known and known.values else node.task
+        in_doubt = self._in_doubt or task.when or task.matrix
+        fate = self._fates[task.name] = self._fate(node, task) if in_doubt else _RUNS
         if fate is not _RUNS:
+            self._in_doubt = True
             blank = replace(blank, skipped=fate.skipped, conditional=fate.conditional)
         if task.custom:
             return [replace(blank, custom=True, unknown=self._findings.take())]
@@ -115,7 +118,7 @@ class _Forecast:
         if fate.skipped:
             self._findings.take()
             return [blank]
-        combinations = self._combinations(node, task)
+        combinations = self._combinations(node, task) if task.matrix else [[]]
         if task.child:
             return self._child(node, task, blank, len(combinations))
         return self._parts(blank, self._footprints(node, task, found, combinations))
@@ -135,21 +138,25 @@ class _Forecast:
                 problem = f"task {node.task.name} uses result {result} of {name}, which has no such result. {remedy}"
                 self._findings.refuse(node.origin, problem, "InvalidTaskResultReference")
         if node.final:
-            values |= {f"tasks.{name}.status": "None" for name, fate in self._fates.items() if fate.skipped}
+            values |= {f"tasks.{name}.status": "None" for name in self._skipped_tasks()}
         return Scope(values)
+
+    def _skipped_tasks(self) -> list[str]:
+        return [name for name, fate in self._fates.items() if fate.skipped and not self._pipeline.nodes[name].final]
 
     def _fate(self, node: Node, task: PipelineTask) -> _Fate:
         if reason := self._progress.skipped.get(task.name):
             return _Fate(reason, drags=reason != when.WHEN_FALSE)
         if task.name in self._progress.started:
             return _RUNS
-        allowed = self._allowed(node, task) if task.when else True
         parents = [] if node.final else [self._fates[name].drags for name in node.after]
         sources = [self._fates[name] for name, _ in node.results]
+        starved = any(source.skipped for source in sources)
+        allowed = self._allowed(node, task, starved) if task.when else True
         cause = ""
         if True in parents:
             cause = when.PARENT_SKIPPED
-        elif sources and any(source.skipped for source in sources):
+        elif starved:
             cause = when.RESULTS_MISSING
         elif task.matrix and matrix.is_empty(task.matrix):
             cause = when.EMPTY_MATRIX
@@ -160,9 +167,15 @@ class _Forecast:
         doubt = None in parents or any(source.conditional for source in sources) or _open_ended(task)
         return _Fate("", True, None if doubt else False) if doubt or allowed is None else _RUNS
 
-    def _allowed(self, node: Node, task: PipelineTask) -> bool | None:
+    def _allowed(self, node: Node, task: PipelineTask, settled: bool) -> bool | None:
         try:
-            return when.allows(task.when)
+            if not (node.final and node.waits):
+                return when.allows(task.when, settled)
+            # How the tasks end as a whole is one of three words, and a skip rules one of them out.
+            words = ["Failed", "Completed"] + ["Succeeded"] * (not self._skipped_tasks())
+            scopes = [Scope({"tasks.status": word}) for word in words]
+            verdicts = {when.allows([when.substituted(each, scope) for each in task.when]) for scope in scopes}
+            return verdicts.pop() if len(verdicts) == 1 else None
         except ValueError as error:
             problem = f"the CEL of task {task.name} {error}. Correct the expression."
             self._findings.refuse(node.origin.at("when"), problem, "CELEvaluationFailed")
@@ -170,9 +183,9 @@ class _Forecast:
 
     def _combinations(self, node: Node, task: PipelineTask) -> list[list[Param]]:
         combinations = self._pipeline.combinations(node, task)
-        if _open_ended(task):
-            if started := self._progress.started.get(task.name):
-                return [combinations[index % len(combinations)] for index in range(started)]
+        if (started := self._progress.started.get(task.name)) and started != len(combinations):
+            combinations = [combinations[index % len(combinations)] for index in range(started)]
+        elif not started and _open_ended(task):
             self._findings.unknown.append("The width of its matrix depends on a result, which is counted as one item.")
         self._spend(len(combinations) - 1)
         return combinations
@@ -201,28 +214,24 @@ class _Forecast:
                 "context.task.name": task_name or name,
             }
 
-        # Only a parameter in one of these can make a matrix's pods differ.
-        alike = len(combinations) > 1 and b"$(" not in encode((spec.pod_template, spec.workspaces, found.spec.volumes))
+        alike = len(combinations) > 1 and not _may_differ(spec, found.spec, pipeline.library)
         for params in combinations[:1] if alike else combinations:
             own = replace(spec, params=params + spec.params) if params else spec
             footprints.append(self._whole.surveyor.footprint(Job(own, found, pipeline.library, node.origin, context)))
         return footprints * len(combinations) if alike else footprints
 
     def _parts(self, blank: Task, footprints: list[Footprint]) -> list[Task]:
-        unknown = self._findings.take()
-        counts = Counter(footprints) if len(footprints) > 1 else None
-        parts = [
-            replace(blank, pods=pods, requests=f.requests, claims=f.claims, constraints=f.constraints, unknown=unknown)
-            for f, pods in (counts.items() if counts else [(footprints[0], 1)])
-        ]
-        if len(parts) == 1:
-            return parts
+        unknown, first = self._findings.take(), footprints[0]
+        if len(footprints) == 1 or footprints.count(first) == len(footprints):
+            return [_sized(blank, first, len(footprints), unknown)]
         indexes: dict[Footprint, list[int]] = {}
         for index, footprint in enumerate(footprints):
             indexes.setdefault(footprint, []).append(index)
         parts = [
-            replace(part, name=f"{blank.name}[{own[0]}]", combinations=tuple(own))
-            for part, own in zip(parts, indexes.values(), strict=True)
+            replace(
+                _sized(blank, footprint, len(own), unknown), name=f"{blank.name}[{own[0]}]", combinations=tuple(own)
+            )
+            for footprint, own in indexes.items()
         ]
         self._ends[blank.name] = [part.name for part in parts]
         return parts
@@ -235,7 +244,7 @@ class _Forecast:
             Meta(name, "", parent.namespace, made_up_uid(parent.namespace, name))
         )
         run.spec = self._pipeline.child_run(node, task, self._progress.for_bindings())
-        found: Found[schema.PipelineSpec] | None
+        found: Found[PipelineSpec] | None
         if spec := run.status.pipeline_spec or task.pipeline_spec:
             found = Found(spec, node.origin.at("pipelineSpec"))
         else:
@@ -253,6 +262,18 @@ class _Forecast:
         awaited = {name for child in inner for name in child.after}
         last = tuple(f"{task.name}/{child.name}" for child in inner if child.name not in awaited)
         return [*(_nested(child, blank, copies) for child in inner), replace(blank, after=last or blank.after)]
+
+
+def _may_differ(run: TaskRunSpec, task: TaskSpec, library: Library) -> bool:
+    """Whether a matrix's parameters can reach anything that placement cares about."""
+    # With default resources for containers, a working directory or a script can change a pod's size.
+    steps = (task.steps, task.step_template, task.sidecars) if library.settings.container_resources else ()
+    return b"$(" in encode((run.pod_template, run.workspaces, task.volumes, steps))
+
+
+def _sized(blank: Task, footprint: Footprint, pods: int, unknown: tuple[str, ...]) -> Task:
+    requests, claims, constraints = footprint.requests, footprint.claims, footprint.constraints
+    return replace(blank, pods=pods, requests=requests, claims=claims, constraints=constraints, unknown=unknown)
 
 
 def _nested(child: Task, parent: Task, copies: int) -> Task:

@@ -1,11 +1,13 @@
 """Turns manifests into typed values, and anything wrong with them into an error that points at the field."""
 
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from moorage.model.errors import Manifest, ObjectError
+from moorage.tekton import fields
 from moorage.tekton.convert import Path, as_spelled, is_v1beta1, to_v1
 
 T = TypeVar("T")
@@ -16,6 +18,7 @@ MAX_REPAIRS = 50
 _STEP = re.compile(r"\.(\w+)|\[(\d+)\]|\[\.\.\.\]")
 _EXPECTED = re.compile(r"Expected `(\w+)[^`]*`, got `(\w+)`")
 _MISSING = re.compile(r"Object missing required field `(\w+)`")
+_UNKNOWN = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
 _SHAPES = {
     "array": "a list", "object": "a map", "str": "a string", "int": "a whole number", "float": "a number",
     "bool": "true or false", "null": "empty",
@@ -68,11 +71,34 @@ class Findings:
         found, self.unknown = self.unknown, []
         return tuple(dict.fromkeys(found))
 
-    def read(self, obj: Manifest, kind: type[T]) -> T:
+    def read(self, obj: Manifest, kind: type[T], origin: Origin | None = None) -> T:
         """`kind` must be readable from an empty map, which is what is left when nothing can be saved."""
-        return self.read_part(to_v1(obj) if is_v1beta1(obj) else obj, kind, Origin(obj))
+        current, origin = to_v1(obj) if is_v1beta1(obj) else obj, origin or Origin(obj)
+        read = self.read_part(current, kind, origin)
+        # A cluster has checked its own objects, and may run a later Tekton that has more fields.
+        if self.strict and kind.__name__ in fields.KINDS:
+            self._refuse_stray_field(current.get("spec"), kind.__name__, origin.at("spec"))
+        return read
+
+    def _refuse_stray_field(self, spec: Any, kind: str, origin: Origin) -> None:
+        try:
+            msgspec.convert(spec or {}, fields.closed(kind))
+        except msgspec.ValidationError as error:
+            message, path, _ = _split(error, spec)
+            if not (stray := _UNKNOWN.fullmatch(message)):
+                return self.refuse(origin.at(*path), _explain(error, spec, origin)[1])
+            name, where = stray[1], dotted(as_spelled(origin.obj, origin.path + path))
+            remedy = suggest(name, fields.allowed(kind, path), "Remove it.")
+            if name in fields.RENAMED and not is_v1beta1(origin.obj):
+                remedy = f"In tekton.dev/v1 it is {fields.RENAMED[name]}."
+            self.refuse(origin.at(*path, name), f"Tekton has no field {name} in {where}. {remedy}")
 
     def read_part(self, part: Any, kind: type[T], origin: Origin) -> T:
+        try:
+            msgspec.json.encode(part)
+        except (TypeError, ValueError, RecursionError):
+            self.refuse(origin, "it has a key or a value that JSON cannot hold. Put that in quotes.")
+            return msgspec.convert({}, kind)
         try:
             return msgspec.convert(part, kind)
         except msgspec.ValidationError:
@@ -102,7 +128,8 @@ def _follow(value: Any, path: Path) -> Any:
     return value
 
 
-def _explain(error: msgspec.ValidationError, part: Any, origin: Origin) -> tuple[Path, str]:
+def _split(error: msgspec.ValidationError, part: Any) -> tuple[str, Path, bool]:
+    """The message, the path, and whether it is about a key of the map there."""
     message, found, where = str(error).rpartition(" - at `")
     if not found:
         message, where = where, ""
@@ -113,10 +140,15 @@ def _explain(error: msgspec.ValidationError, part: Any, origin: Origin) -> tuple
         else:
             # msgspec does not say which value of a map it means. Only maps of strings have typed values.
             path += (next(key for key, item in _follow(part, path).items() if not isinstance(item, str)),)
+    return message, path, where.startswith("key")
+
+
+def _explain(error: msgspec.ValidationError, part: Any, origin: Origin) -> tuple[Path, str]:
+    message, path, about_key = _split(error, part)
     if isinstance(cause := error.__cause__, FieldError):
         return path + cause.path, str(cause)
     field = dotted(as_spelled(origin.obj, origin.path + path)) or "it"
-    if where.startswith("key"):
+    if about_key:
         return path, f"{field} has a key that is not a string. Put it in quotes."
     if missing := _MISSING.match(message):
         return path, f"{field} has no {missing[1]}. Add one."
@@ -131,7 +163,7 @@ def dotted(path: Path) -> str:
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).lstrip(".")
 
 
-def suggest(name: str, names: Any, otherwise: str) -> str:
+def suggest(name: str, names: Iterable[str], otherwise: str) -> str:
     """A remedy for a name that is not among `names`."""
     from difflib import get_close_matches
 

@@ -34,6 +34,8 @@ class Library:
         self.findings = findings
         self.settings = Settings(catalog, findings)
         self._read: dict[int, tuple[Found[Any], list[str]]] = {}
+        self._homes: dict[int, tuple[Manifest, Origin]] = {}
+        """The request that holds each fetched object."""
 
     def task(self, ref: Ref, owner_uid: str, origin: Origin) -> Found[TaskSpec] | None:
         return self._resolve("Task", ref, owner_uid, origin)
@@ -70,8 +72,9 @@ class Library:
             found, remarks = self._read[id(obj)]
             unknown += remarks
         else:
-            before, read = len(unknown), self.findings.read(obj, _KINDS[kind])
-            found = Found(read.spec, Origin(obj, ("spec",)), read.metadata)
+            before, home = len(unknown), self._homes.get(id(obj), (obj, Origin(obj)))[1]
+            read = self.findings.read(obj, _KINDS[kind], home)
+            found = Found(read.spec, home.at("spec"), read.metadata)
             self._read[id(obj)] = found, unknown[before:]
         return found
 
@@ -100,6 +103,7 @@ class Library:
 
                     obj: Manifest = load(base64.b64decode(data).decode())
                     if obj["kind"] == kind:
+                        self._homes[id(obj)] = obj, Origin(request, ("status", "data"))
                         return obj
             except (LookupError, TypeError, AttributeError, ValueError):
                 continue  # An answer that cannot be read is no answer, and the reference is reported as unknown.

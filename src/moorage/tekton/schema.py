@@ -9,7 +9,6 @@ from msgspec import Struct, field
 
 from moorage.model.errors import Manifest
 from moorage.tekton.core import Meta, Part, PodTemplate, Requirements, Volume, VolumeClaim, VolumeSource
-from moorage.tekton.reading import FieldError
 
 Value = str | list[str] | dict[str, str]
 """Of a parameter or a result."""
@@ -110,8 +109,6 @@ class Step(Part):
     ref: Ref | None = None
     params: list[Param] = []
     results: list[Declaration] = []
-    resources: Any = None
-    """The v1beta1 name of `computeResources`, read only to be refused."""
 
     def texts(self) -> list[str]:
         """Where Tekton looks for references to results and workspaces."""
@@ -201,14 +198,6 @@ class Overrides(Part):
 class TaskOverrides(Overrides):
     pipeline_task_name: str = ""
     metadata: Meta | None = None
-    task_pod_template: Any = None
-    step_overrides: Any = None
-    sidecar_overrides: Any = None
-
-    def __post_init__(self) -> None:
-        _renamed(self.task_pod_template, "taskPodTemplate", "podTemplate")
-        _renamed(self.step_overrides, "stepOverrides", "stepSpecs")
-        _renamed(self.sidecar_overrides, "sidecarOverrides", "sidecarSpecs")
 
 
 class TaskRunSpec(Overrides):
@@ -238,15 +227,6 @@ class RunSpec(Part):
     task_run_template: TaskRunTemplate = field(default_factory=TaskRunTemplate)
     task_run_specs: list[TaskOverrides] = []
     timeouts: Timeouts | None = None
-    pod_template: Any = None
-
-    def __post_init__(self) -> None:
-        _renamed(self.pod_template, "podTemplate", "taskRunTemplate.podTemplate")
-
-
-def _renamed(value: object, old: str, new: str) -> None:
-    if value:
-        raise FieldError((old,), f"tekton.dev/v1 has no field {old} here. Write {new}.")
 
 
 class ChildReference(Part):

@@ -18,9 +18,10 @@ _VARIABLE = re.compile(r"\$\(([^()$\s]{1,500})\)")
 _BRACKETS = re.compile(r"""params\[(?:"([^"]+)"|'([^']+)')\]""")
 _INDEX = re.compile(r"(.+)\[([0-9]{1,9})\]")
 # In JSON: a variable that is a whole item of a list or a parameter's whole value, or else one anywhere.
-_IN_JSON = re.compile(r'\$\(((?:[^()$\s"\\]|\\"){1,500})\)')
+_IN_JSON = re.compile(r'\$\(([^()$"\\]++(?:\\"[^()$"\\]*+)*+)\)')
 _WHOLE_IN_JSON = re.compile(r'(?:(?<=[\[,])|(?<="value":))"\$\(((?:[^()$\s"\\]|\\"){1,500})\)"(?=[\],}])')
 _RESULT = re.compile(r"\$\(tasks\.([\w-]+)\.results\.([\w-]+)(?:\.[\w-]+)?(?:\[(?:[0-9]+|\*)\])?\)")
+_PARAM = re.compile(r"""\$\(params(?:\.([\w.-]+)|\[\\?"([\w.-]+)\\?"\]|\['([\w.-]+)'\])""")
 _NOTHING = "\0"
 
 encode = msgspec.json.Encoder().encode
@@ -29,10 +30,11 @@ encode = msgspec.json.Encoder().encode
 class Scope:
     """Values by variable: `params.tag`, `context.pipelineRun.name`. A variable that it lacks stays as written."""
 
-    __slots__ = ("values",)
+    __slots__ = ("_in_json", "values")
 
     def __init__(self, values: dict[str, Value]) -> None:
         self.values = values
+        self._in_json: dict[str, str] = {}
 
     def plus(self, values: Mapping[str, Value]) -> "Scope":
         return Scope({**self.values, **values})
@@ -104,35 +106,44 @@ class Scope:
         before = encode(part).decode()
         if "$(" not in before:
             return part
-        room = MAX_TEXT
-
-        def quoted(value: Value) -> str:
-            nonlocal room
-            text = encode(value).decode()
-            if (room := room - len(text)) < 0:
-                raise _too_large()
-            return text
-
-        def inside(match: re.Match[str]) -> str:
-            value = self.find(match[1].replace('\\"', '"'))
-            return quoted(value)[1:-1] if isinstance(value, str) else match[0]
-
-        def whole(match: re.Match[str]) -> str:
-            value, is_item = self.find(match[1].replace('\\"', '"')), match.string[match.start() - 1] != ":"
-            if is_item and isinstance(value, list):
-                return quoted(value)[1:-1] or _NOTHING
-            return match[0] if is_item or value is None or isinstance(value, str) else quoted(value)
-
-        after = _IN_JSON.sub(inside, before)
+        pieces, known = _IN_JSON.split(before), self._in_json
+        for index in range(1, len(pieces), 2):
+            variable = pieces[index]
+            pieces[index] = known[variable] if variable in known else self._escaped(variable)
+        if sum(map(len, pieces)) > len(before) + MAX_TEXT:
+            raise _too_large()
+        after = "".join(pieces)
         if '"$(' in after and not all(isinstance(value, str) for value in self.values.values()):
-            after = _WHOLE_IN_JSON.sub(whole, after)
-            after = after.replace(_NOTHING + ",", "").replace("," + _NOTHING, "").replace(_NOTHING, "")
+            after = self._with_collections(after)
         if after == before:
             return part
         try:
             return msgspec.json.decode(after, type=type(part))
         except msgspec.ValidationError as error:
             raise FieldError((), "an array or object is used where a string belongs. Use one of its items.") from error
+
+    def _escaped(self, variable: str) -> str:
+        value = self.find(variable.replace('\\"', '"'))
+        if not isinstance(value, str):
+            return f"$({variable})"
+        escaped = self._in_json[variable] = encode(value).decode()[1:-1]
+        return escaped
+
+    def _with_collections(self, text: str) -> str:
+        room = MAX_TEXT
+
+        def replacement(match: re.Match[str]) -> str:
+            nonlocal room
+            value, is_item = self.find(match[1].replace('\\"', '"')), text[match.start() - 1] != ":"
+            if not isinstance(value, list if is_item else list | dict):
+                return match[0]
+            written = encode(value).decode()
+            if (room := room - len(written)) < 0:
+                raise _too_large()
+            return (written[1:-1] or _NOTHING) if is_item else written
+
+        text = _WHOLE_IN_JSON.sub(replacement, text)
+        return text.replace(_NOTHING + ",", "").replace("," + _NOTHING, "").replace(_NOTHING, "")
 
 
 def _too_large() -> FieldError:
@@ -158,8 +169,9 @@ def task_scope(declared: list[Declaration], given: list[Param]) -> Scope:
     return scope
 
 
-def variables_in(text: str) -> list[str]:
-    return _VARIABLE.findall(text)
+def params_in(text: str) -> list[str]:
+    """The names of the parameters that it uses. An object's is followed by a key."""
+    return ["".join(spellings) for spellings in _PARAM.findall(text)]
 
 
 def results_in(text: str) -> list[tuple[str, str]]:

@@ -17,26 +17,30 @@ def substituted(when: When, scope: Scope) -> When:
     return When(text, when.operator, scope.items(when.values), scope.text(when.cel))
 
 
-def allows(expressions: list[When]) -> bool | None:
-    """None while it depends on another task. Raises ValueError for CEL that gives no boolean."""
-    verdicts = [_holds(when) for when in expressions]
+def allows(expressions: list[When], settled: bool = False) -> bool | None:
+    """None while it depends on another task. Raises ValueError for CEL that gives no boolean.
+
+    Once it is `settled` that nothing more will be filled in, Tekton compares what is left as it is written.
+    """
+    verdicts = [_holds(when, settled) for when in expressions]
     return False if False in verdicts else None if None in verdicts else True
 
 
-def _holds(when: When) -> bool | None:
+def _holds(when: When, settled: bool) -> bool | None:
     if when.cel:
-        return None if waits(when.cel) else _evaluate(when.cel)
-    if waits(when.input):
-        return None if when.values else when.operator != "in"
+        return None if waits(when.cel) and not settled else _evaluate(when.cel)
+    if not settled and when.values and waits(when.input):
+        return None
     if when.input in when.values:
         return when.operator == "in"
-    return None if any(map(waits, when.values)) else when.operator != "in"
+    return None if not settled and any(map(waits, when.values)) else when.operator != "in"
 
 
 @lru_cache(maxsize=1024)
 def _evaluate(expression: str) -> bool | None:
+    # It is slow to import, and seldom needed.
     try:
-        from cel_expr_python import cel  # Slow to import, and seldom needed.
+        from cel_expr_python import cel  # type: ignore[import-untyped]
     except ImportError:
         return None  # It is not built for every platform.
     try:

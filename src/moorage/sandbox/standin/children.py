@@ -77,7 +77,7 @@ def _completed(spec: TaskRunSpec, pipeline: Pipeline, final: bool) -> TaskRunSpe
 
 
 def _spec(spec: TaskRunSpec, task: PipelineTask, combination: list[Param]) -> Manifest:
-    params = Scope({"context.pipelineTask.retries": str(task.retries)}).params(combination + spec.params)
+    params = combination + spec.params
     if not task.custom:
         embedded = spec.task_spec and replace(spec.task_spec, metadata=None)
         written: Manifest = to_builtins(replace(spec, params=params, task_spec=embedded))

@@ -116,7 +116,7 @@ class Facts:
             return
         lacking = [self.tasks[t] for t, result in node.results if f"tasks.{t}.results.{result}" not in scope.values]
         try:
-            allowed = when.allows(task.when)
+            allowed = when.allows(task.when, settled=True)
         except ValueError as error:
             raise Failure("CELEvaluationFailed", f"The CEL of task {task.name} {error}") from error
         if lacking and (node.final or task.on_error == "continue" or any(source.skipped for source in lacking)):

@@ -31,7 +31,8 @@ def build_pod(
     volumes += [to_builtins(scope.apply(volume)) for volume in job.task.spec.volumes]
 
     def users(container: Container, step: Step) -> Manifest:
-        return _container(container, scope.apply(step), mounts, settings)
+        own = job.scope(bindings, step) if step.workspaces else scope
+        return _container(container, own.apply(step), mounts, settings)
 
     base = job.task.spec.step_template
     containers = [_wrapped(users(c, _on_template(c.step, base)), c.step, i) for i, c in enumerate(made.steps)]
