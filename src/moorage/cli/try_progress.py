@@ -39,8 +39,8 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._live.stop()
 
-    def note(self, text: str, style: str = "dim") -> None:
-        self._console.print(Text(one_line(text), style), soft_wrap=True)
+    def note(self, text: str, style: str = "dim", head: str = "") -> None:
+        self._console.print(Text.assemble((head, "dim"), (one_line(text), style)), soft_wrap=True)
 
     def stage(self, text: str) -> None:
         self._status(text)
@@ -64,7 +64,7 @@ class Progress:
             for line in sorted(set(_lines(sandbox.history)) - told):
                 told.add(line)
                 if line[0] >= zero:
-                    self.note(f"{line[0] - zero:5.1f}s  {line[1]}", line[2])
+                    self.note(line[1], line[2], head=f"{line[0] - zero:7.1f}s  ")
             runs, tasks = sandbox.runs(), sandbox.pods(role="task", running=True)
             over = f"{sum(bool(run.ended) for run in runs)} of {counted(len(runs), 'run')} over"
             self._status(f"{time.monotonic() - zero:.0f}s: {counted(len(tasks), 'task')} running, {over}")
