@@ -74,6 +74,13 @@ def test_a_fault_is_named_with_its_line_object_and_remedy(refusal, old, new, sub
     assert words in message
 
 
+@pytest.mark.parametrize("kind", ["TektonConfig", "TriggerTemplate", "StorageClass", "LimitRange"])
+def test_a_misspelled_kind_is_not_skipped(refusal, kind):
+    text = (SAMPLES / "cluster.yaml").read_text().replace(f"kind: {kind}", f"kind: {kind.lower()}s")
+
+    assert f"Write {kind}." in refusal(text)
+
+
 def test_a_cycle_is_named(refusal):
     message = refusal(TEXT.replace("- name: clone\n", "- name: clone\n        runAfter: [link]\n"))
 

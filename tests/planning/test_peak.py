@@ -106,6 +106,20 @@ def test_peak_is_what_brute_force_finds(claims):
             assert all(can_overlap(graph, a, b) for a, b in combinations(makers, 2)), seed
 
 
+def test_the_peak_of_a_large_tangle_is_made_by_tasks_that_can_overlap():
+    """The peak is what a flow cannot hand on, which no antichain exceeds: one that reaches it is the heaviest."""
+    for seed in range(10):
+        rng = random.Random(seed)
+        after = [" ".join(f"t{j}" for j in rng.sample(range(max(0, i - 40), i), min(i, 2))) for i in range(400)]
+        graph = Graph([task(f"t{i}", after[i], memory=rng.randrange(1, 10**6)) for i in range(400)])
+
+        found = whole(*graph.order)
+
+        makers = [graph.tasks[name] for name in found.tasks["memory"]]
+        assert weight(makers, "memory") == found.resources["memory"], seed
+        assert all(can_overlap(graph, a, b) for a, b in combinations(makers, 2)), seed
+
+
 @pytest.mark.parametrize(("claims", "always_exact"), [(1, True), (4, False)])
 def test_a_search_cut_short_gives_an_upper_bound_and_says_so(monkeypatch, claims, always_exact):
     monkeypatch.setattr("moorage.planning.peak.SEARCH_EFFORT", 0)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from moorage.model.tasks import Mode
+from moorage.cli.options import ModeOption, TasksOption
 
 
 class Format(StrEnum):
@@ -22,17 +22,8 @@ def plan(
         list[str],
         typer.Argument(metavar="FILE|DIR|-...", help="Tekton objects and, if you like, Nodes. - is standard input."),
     ],
-    tasks: Annotated[
-        list[str] | None,
-        typer.Option(metavar="DIR", help="Tasks, StepActions and Pipelines that stand in, by name, for any reference."),
-    ] = None,
-    coschedule: Annotated[
-        Mode | None,
-        typer.Option(
-            metavar="MODE",
-            help=f"For runs with no annotation: {', '.join(Mode)}. By default what the files set, or workspaces.",
-        ),
-    ] = None,
+    tasks: TasksOption = None,
+    coschedule: ModeOption = None,
     output: Annotated[Format, typer.Option("--output", "-o", help="How to print the plan.")] = Format.TEXT,
 ) -> None:
     """Show each run's groups, claims and peaks, and which nodes can host them.

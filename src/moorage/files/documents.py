@@ -106,5 +106,6 @@ def _is_object(document: Document) -> bool:
         field = missing[0]
         near = next((key for key in obj if key != field and key.strip().lower() == field.lower()), None)
         remedy = f"Write `{field}` for `{near}`." if near else "Add it, or remove a line `---` that splits an object."
+        document = document.with_fields(kind="object") if "kind" in missing else document
         raise document.error((near or field,), f"{field} is missing. {remedy}")
     return not missing

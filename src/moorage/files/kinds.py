@@ -16,6 +16,9 @@ _VERSIONS = {
     **dict.fromkeys(_CORE, ("v1",)),
     **dict.fromkeys(("Pipeline", "Task", *RUNS), ("tekton.dev/v1", "tekton.dev/v1beta1")),
     "StepAction": ("tekton.dev/v1beta1", "tekton.dev/v1alpha1"),
+    # These two are opened before they get here, unless they are misspelled.
+    "TektonConfig": ("operator.tekton.dev/v1alpha1",),
+    "TriggerTemplate": ("triggers.tekton.dev/v1beta1", "triggers.tekton.dev/v1alpha1"),
     "StorageClass": ("storage.k8s.io/v1",),
     "RuntimeClass": ("node.k8s.io/v1",),
     "PriorityClass": ("scheduling.k8s.io/v1",),
