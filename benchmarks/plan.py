@@ -133,18 +133,20 @@ print(code, time.perf_counter() - start, usage.ru_utime + usage.ru_stime, size /
 
 
 def _command(name: str, text: str, exit_code: int, repeats: int = COMMAND_REPEATS) -> dict[str, float]:
+    """After one run that is not counted, so that Python has its bytecode, as it has for an installed command."""
     samples = []
     with tempfile.TemporaryDirectory() as folder:
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
         path = Path(folder, "input.yaml")
         path.write_text(text)
-        for _ in range(repeats):
+        for _ in range(1 + repeats):
             command = [sys.executable, "-c", _TIMER, sys.executable, "-m", "moorage", "plan", os.fspath(path)]
-            done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
+            done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120, env=env)
             code, *figures = map(float, done.stdout.split())
             if code != exit_code or (exit_code and not re.search("more than|larger than|limit", done.stderr)):
                 raise RuntimeError(f"{name} exited with {code:.0f}: {done.stderr}")
             samples.append(figures)
-    medians = map(statistics.median, zip(*samples, strict=True))
+    medians = map(statistics.median, zip(*samples[1:], strict=True))
     return {f"{name}_{unit}": median for unit, median in zip(("s", "cpu_s", "mb"), medians, strict=True)}
 
 

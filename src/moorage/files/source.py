@@ -75,12 +75,17 @@ def _read(name: str, allowance: Allowance, *, named: bool) -> Source:
     else:
         with Path(name).open("rb") as file:
             data = _within_limit(name, file, os.fstat(file.fileno()).st_size, allowance)
-    allowance.entries -= max(data.count(b"\n"), data.count(b"\r")) + data.count(b",")
+    # Looking for one byte is many times as fast as counting or replacing, which matters at the size limit.
+    line_feeds, returns, commas = (data.count(byte) if byte in data else 0 for byte in (b"\n", b"\r", b","))
+    allowance.entries -= max(line_feeds, returns) + commas
     if allowance.entries < 0:
         raise InputError(f"{name}: the input has more than {MAX_ENTRIES:,} lines and commas. Give less at a time.")
-    data = _as_utf8(name, data).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    data = _as_utf8(name, data).removeprefix(codecs.BOM_UTF8)
     # Files that were joined with `cat` keep their marks.
-    return Source(name, data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n"), named)
+    for rare, old in ((b"\r", b"\r\n"), (b"\r", b"\r"), (b"\xef", b"\n" + codecs.BOM_UTF8)):
+        if rare in data:
+            data = data.replace(old, b"\n")
+    return Source(name, data, named)
 
 
 def _within_limit(name: str, file: BinaryIO, known_size: int, allowance: Allowance) -> bytes:
