@@ -5,14 +5,17 @@ import logging
 import random
 import time
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import aiohttp
 import msgspec
 from msgspec import Raw, Struct
 
+from moorage.kube.cache import Cache, Identity
 from moorage.kube.client import ApiError, Client, Query, Unreachable
 from moorage.model.errors import Manifest, MoorageError
+
+__all__ = ["Breather", "Decode", "Identity", "Json", "Watch", "as_manifest", "identify"]
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -24,11 +27,6 @@ WATCH_SECONDS = 300
 # Decoding stops for other work this often, which bounds what a relist adds to a webhook's latency.
 SLICE_SECONDS = 0.001
 ABSENT_SECONDS = 15
-
-
-class Identity(NamedTuple):
-    uid: str
-    version: int
 
 
 Json = bytes | Raw
@@ -86,12 +84,8 @@ class Breather:
             self._due = time.monotonic() + SLICE_SECONDS
 
 
-class Watch(Generic[T]):
-    """Calls `on_change(old, new)` for every change to `items`, with None for an object that was not or is not there.
-
-    The answers to this process's own writes go in through `wrote` and `deleted`. Events that are older than those
-    are dropped, so the copy never goes back behind a write.
-    """
+class Watch(Cache[T]):
+    """A cache that lists and watches the API server."""
 
     def __init__(
         self,
@@ -103,21 +97,16 @@ class Watch(Generic[T]):
         optional: bool = False,
     ) -> None:
         """An `optional` collection counts as empty while its kind is not installed or may not be read."""
+        super().__init__(self._notify)
         self.path = path
-        self.items: dict[str, T] = {}
         self.synced = asyncio.Event()
-        self.version = 0
-        """Every change up to this resource version has been seen."""
         self.connected = False
-        self.lists = 0
         self.events = 0
         self._client = client
         self._decode = decode
-        self._on_change = on_change
+        self._listener = on_change
         self._query = dict(query or {})
         self._optional = optional
-        self._versions: dict[str, int] = {}
-        self._deleted: dict[str, int] = {}
         self._breather = Breather()
 
     async def run(self) -> None:
@@ -143,42 +132,29 @@ class Watch(Generic[T]):
                 await asyncio.sleep(max(wait, error.retry_after if isinstance(error, ApiError) else 0))
 
     def wrote(self, raw: bytes) -> T:
+        """Takes the answer to a write."""
         identity, item = self._decode(raw)
-        if identity.version > self.version:
-            self._put(identity, item)
+        self.stored(identity, item)
         return item
-
-    def version_of(self, uid: str) -> int:
-        return self._versions.get(uid, 0)
 
     async def reaches(self, version: int) -> None:
         while self.version < version:
             await asyncio.sleep(0.01)
 
-    def deleted(self, uid: str) -> None:
-        if uid in self._versions:
-            self._deleted[uid] = self.lists
-            self._drop(uid)
-
     async def load(self) -> None:
         """Lists the collection, and reports whatever is no longer in it as deleted."""
-        self.lists += 1
+        missing = self.begin_list()
         try:
-            version, missing = await self._list()
+            version = await self._list(missing)
         except ApiError as error:
             if not (self._optional and error.status in (403, 404)):
                 raise
-            version, missing = 0, set(self._versions)
-        for uid in missing:
-            if uid in self._versions and not 0 < version < self._versions[uid]:
-                self._drop(uid)
-        # A list that began after a deletion cannot show the object, and no event for it will follow.
-        self._deleted = {uid: lists for uid, lists in self._deleted.items() if lists == self.lists}
-        self.version = version
+            version = 0
+        self.end_list(version, missing)
         self.synced.set()
 
-    async def _list(self) -> tuple[int, set[str]]:
-        missing, token = set(self._versions), ""
+    async def _list(self, missing: set[str]) -> int:
+        token = ""
         while True:
             query = {**self._query, "limit": str(PAGE), "continue": token}
             async with self._client.request("GET", self.path, query=query, timeout=_PATIENT) as response:
@@ -187,7 +163,7 @@ class Watch(Generic[T]):
                 missing.discard(self._accept(raw).uid)
                 await self._breather.breathe()
             if not (token := page.metadata.continue_):
-                return int(page.metadata.resource_version), missing
+                return int(page.metadata.resource_version)
 
     async def _follow(self) -> None:
         if not self.version:
@@ -216,8 +192,7 @@ class Watch(Generic[T]):
         else:
             identity = identify(event.object)
             if event.type == "DELETED":
-                self._deleted.pop(identity.uid, None)
-                self._drop(identity.uid)
+                self.saw_deleted(identity.uid)
         self.version = identity.version
         self.events += 1
 
@@ -228,25 +203,14 @@ class Watch(Generic[T]):
             # One odd object must not stop the others.
             identity = identify(raw)
             log.exception("object ignored", extra={"path": self.path, "object": _head(raw).metadata.name})
-            self._drop(identity.uid)
+            self.saw_deleted(identity.uid)
         else:
-            self._put(identity, item)
+            self.saw(identity, item)
         return identity
-
-    def _put(self, identity: Identity, item: T) -> None:
-        uid, version = identity
-        if self._versions.get(uid, 0) < version and uid not in self._deleted:
-            self._versions[uid] = version
-            old, self.items[uid] = self.items.get(uid), item
-            self._notify(old, item)
-
-    def _drop(self, uid: str) -> None:
-        if self._versions.pop(uid, None) is not None:
-            self._notify(self.items.pop(uid), None)
 
     def _notify(self, old: T | None, new: T | None) -> None:
         try:
-            self._on_change(old, new)
+            self._listener(old, new)
         except Exception:
             log.exception("change ignored", extra={"path": self.path})
 

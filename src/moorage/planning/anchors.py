@@ -1,11 +1,12 @@
 """The anchor: a tiny pod that has the scheduler check a berth, and keeps the group's volumes and its node there."""
 
 from moorage.model.pods import Pod
-from moorage.model.resources import PODS, Resources
+from moorage.model.resources import NOTHING, Resources
 from moorage.model.tasks import Access
 from moorage.planning import settings as patience
 from moorage.planning.berths import Berth, Ledger
 from moorage.planning.cluster import Cluster
+from moorage.planning.holds import slots_are_short
 from moorage.planning.queue import Queue
 from moorage.planning.room import Room
 from moorage.planning.runs import UNKNOWN_KIND
@@ -49,8 +50,8 @@ class Anchors:
         unbound = anchor and anchor.refused and not anchor.node
         if turn.lasted(berth.timers, "late anchor", berth.verified and unbound, patience.REFUSAL):
             return True
-        if berth.lapsed and group.blocked and anchor and (anchor.requests or _slots_left(room) < 1000):
-            # The task that the group waits for may lack just what the anchor takes.
+        if berth.lapsed and anchor and (anchor.requests or slots_are_short(room.free, NOTHING)):
+            # An idle group gives up all its room, and others may lack just what the anchor takes.
             return True
         if anchor and not turn.lasted(berth.timers, "quota", berth.namespace in self._cluster.over_quota, 1):
             return False
@@ -91,7 +92,3 @@ class Anchors:
             if name not in berth.claims and (key in self._queue.for_claim or len(self._ledger.wanted_on(key)) > 1):
                 return True
         return False
-
-
-def _slots_left(room: Room) -> int:
-    return room.pool[PODS] - 1000 * len(room.pods)

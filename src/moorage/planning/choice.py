@@ -60,8 +60,9 @@ class Chooser:
         if room.node is None or not request.needs.suits(room.node) or self._ledger.isolation_bars(group, room.name):
             return None
         outranked = [b for b in self._ledger.on_node[room.name] if b.group.model.priority < request.first.priority]
-        spare = room.pool - self._ledger.committed(room, outranked, but_scout_of=group.id)
-        # A scout cannot ask for pod slots. Where they are few, tasks take turns.
+        # A scout cannot ask for pod slots. Where they are few, tasks take turns, and each preempts for its own.
+        pool = room.pool | Resources({PODS: room.pool_for(request.first)[PODS]})
+        spare = pool - self._ledger.committed(room, outranked, but_scout_of=group.id)
         if (request.size.without(PODS) + SLOT + request.overhead).fits(spare):
             return Grant.OWN
         return Grant.BORROWED if self.can_borrow(group, request, room) else None

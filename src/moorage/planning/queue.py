@@ -77,6 +77,8 @@ class Queue:
             self._drop_earmark(waiter)
 
     def note_departure(self, berth: Berth, now: float) -> None:
+        if not berth.group.tasks:
+            return
         history = self.histories.setdefault(berth.group.id, History())
         history.left, history.why = berth.node, berth.leaving
         if berth.rule_out:
@@ -104,7 +106,7 @@ class Queue:
         """Books a berth for the group, or keeps its scout and its reason up to date."""
         group = waiter.group
         scouts = [pod for pod in self._cluster.scouts[group.id] if not pod.deleting]
-        turn.again_at(turn.now + min(max(patience.RECHECK, (turn.now - waiter.since) / 4), 6 * patience.RECHECK))
+        turn.again_at(turn.now + _pause(waiter, turn))
         waiter.ready = False
         if group.unsure and not turn.reached(waiter.since + patience.CACHE_LAG):
             return
@@ -194,7 +196,7 @@ class Queue:
                 room = self._cluster.room(scout.node)
                 if allowed(scout.node) and (grant := self._chooser.accept_scout(group, request, room)):
                     return scout.node, grant
-                waiter.avoid[scout.node] = turn.now + patience.SCOUT_AVOIDS
+                waiter.avoid[scout.node] = turn.now + _pause(waiter, turn)
         if request.viable and not (self._is_schedulers_call(waiter, request)):
             return self._chooser.best(group, request, allowed)
         return None
@@ -298,6 +300,10 @@ class Queue:
         if self._earmark and self._earmark[0] is waiter:
             self._cluster.changes.rooms[self._earmark[1]] = None
             self._earmark = None
+
+
+def _pause(waiter: Waiter, turn: Turn) -> float:
+    return min(max(patience.RECHECK, (turn.now - waiter.since) / 4), 6 * patience.RECHECK)
 
 
 def _placement(request: Request, node: str, grant: Grant) -> str:

@@ -72,5 +72,14 @@ class Room:
         return self.pool
 
     @property
+    def taken(self) -> Resources:
+        return Resources.total(pod.demand for pod in self.pods.values())
+
+    @property
+    def free(self) -> Resources:
+        """What no pod takes now. Holds do not count."""
+        return self.pool - self.taken
+
+    @property
     def held(self) -> Resources:
         return Resources.total(hold.requests for hold in self.holds.values() if hold.nominated)

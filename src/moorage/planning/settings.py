@@ -34,7 +34,6 @@ STALL = 3.0
 REFUSAL = 10.0
 """A task pod that the scheduler refuses for this long, though there is room, is taken elsewhere."""
 RULE_OUT = 30.0
-SCOUT_AVOIDS = 5.0
 AUTOSCALER_SILENCE = 60.0
 AUTOSCALER_DELIVERY = 900.0
 """Cluster Autoscaler's `--max-node-provision-time`, and Karpenter's registration timeout."""

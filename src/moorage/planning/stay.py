@@ -1,7 +1,6 @@
 """Whether a group keeps its room, and whether it keeps its node."""
 
 from moorage.model.pods import Pod
-from moorage.model.resources import Resources
 from moorage.planning import settings as patience
 from moorage.planning.berths import Berth, Ledger
 from moorage.planning.cluster import Cluster
@@ -85,7 +84,7 @@ class Stay:
         anchor = berth.group.anchor
         refused_anchor = anchor if anchor and anchor.refused and not (anchor.node or berth.verified) else None
         # While a pod preempts others, the node is overfull and the refusal will pass.
-        overfull = not Resources.total(pod.demand for pod in room.pods.values()).fits(room.pool)
+        overfull = not room.taken.fits(room.pool)
         refused_pod = next((p for p in in_leg(berth) if p.refused and p.pinned and p.uid in room.pods), None)
         for name, pod, seconds in (("anchor", refused_anchor, patience.STALL), ("pod", refused_pod, patience.REFUSAL)):
             if turn.lasted(berth.timers, name, pod and not (running or overfull), seconds) and pod:

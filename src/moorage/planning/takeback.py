@@ -28,7 +28,7 @@ def take_back(cluster: Cluster, runs: Runs, node: str, uid: str, failed: bool) -
         return None
     wanted = Resources.total(futures.values())
     size = (wanted & ending.demand).without(PODS)
-    if not size and not slots_are_short(room.pool - Resources.total(p.demand for p in room.pods.values()), wanted):
+    if not size and not slots_are_short(room.free, wanted):
         return None
     senior = min(futures, key=lambda group: group.seniority)
     return MakeHold(node, size, senior.model, str(senior.run), uid)

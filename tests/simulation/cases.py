@@ -1,0 +1,131 @@
+"""Random clusters, pipelines and mishaps. A seed gives the same case every time."""
+
+from dataclasses import dataclass, field
+
+from moorage.model.constraints import Constraints, Toleration
+from moorage.model.nodes import Node
+from moorage.model.resources import Resources
+from moorage.model.selectors import HOSTNAME, ZONE
+from moorage.model.tasks import Access, Claim, Mode, Task
+from moorage.planning.settings import Settings
+
+ARCH = "kubernetes.io/arch"
+MISHAPS = (
+    "rival", "rival", "rival", "rival", "urgent_pod", "cordon", "drain", "taint", "lose_node", "add_node",
+    "crash", "crash", "outage", "cancel", "delete_run", "change_mode", "slow_watch", "flaky_api",
+)  # fmt: skip
+
+
+def size(memory, cpu=0):
+    return Resources.parse({"memory": f"{memory}Gi", "cpu": cpu})
+
+
+@dataclass
+class RunCase:
+    name: str
+    namespace: str
+    at: float
+    mode: str
+    priority: int
+    tasks: tuple
+    """As they really are."""
+    predicted: tuple
+    seconds: dict
+    failures: dict
+    """How many attempts of a task fail."""
+    templates: dict
+    """Storage class by claim."""
+
+
+@dataclass
+class Case:
+    settings: Settings
+    nodes: list
+    shared: dict
+    """Claim and storage class by namespace and name."""
+    runs: list
+    quota: dict
+    residents: list
+    autoscaler: bool
+    old_scheduler: bool
+    lag: float
+    mishaps: list = field(default_factory=list)
+
+
+def random_node(rng, name):
+    room = {
+        "memory": f"{rng.choice([8, 16, 16, 32])}Gi",
+        "cpu": rng.choice([4, 8]),
+        "pods": rng.choice([110] * 5 + [3, 5]),
+    }
+    labels = {HOSTNAME: f"host-{name}", ZONE: rng.choice("aab"), ARCH: rng.choice(["amd64"] * 3 + ["arm64"])}
+    return Node(name, Resources.parse(room), labels)
+
+
+def random_case(rng):
+    settings = Settings(
+        mode=rng.choice([Mode.WORKSPACES] * 3 + [Mode.PIPELINERUNS]),
+        idle_hold=rng.choice([20, 600]),
+        overcommit=rng.choice([1, 1.5, 1.5, 3]),
+        always_scout=rng.random() < 0.2,
+    )
+    nodes = [random_node(rng, f"n{index}") for index in range(rng.choice([1, 2, 2, 3, 3, 4]))]
+    shared = {(ns, name): _claim(rng, name) for ns in "ab" for name in ("cache", "tools")}
+    runs = [_run(rng, f"r{index}", shared) for index in range(rng.randint(1, 5))]
+    quota = {"b": rng.choice([{"memory": size(rng.choice([12, 20]))["memory"]}, {"pods": rng.choice([1000, 3000])}])}
+    residents = [
+        (rng.choice(nodes).name, size(rng.choice([1, 4])), rng.random() < 0.3) for _ in range(rng.randint(0, 2))
+    ]
+    return Case(
+        settings,
+        nodes,
+        shared,
+        runs,
+        quota if rng.random() < 0.25 else {},
+        residents,
+        autoscaler=rng.random() < 0.2,
+        old_scheduler=rng.random() < 0.3,
+        lag=rng.choice([0.002, 0.02, 0.2]),
+        mishaps=sorted((rng.uniform(0, 30), rng.choice(MISHAPS)) for _ in range(rng.randint(0, 7))),
+    )
+
+
+def _claim(rng, name):
+    access = rng.choice([Access.ONE_NODE] * 6 + [Access.MANY, Access.ONE_POD])
+    return Claim(name, access), "anywhere" if access is Access.MANY else rng.choice(
+        ["anywhere", "zonal", "zonal", "local"]
+    )
+
+
+def _run(rng, name, shared):
+    namespace = rng.choice("aab")
+    own = [_claim(rng, f"{name}-{workspace}") for workspace in ("src", "out")[: rng.randint(1, 2)]]
+    claims = [claim for claim, _ in own] + [shared[namespace, c][0] for c in ("cache", "tools") if rng.random() < 0.3]
+    tolerations = (Toleration("maintenance", "Exists"),) if rng.random() < 0.1 else ()
+    tasks, predicted = [], []
+    for index in range(rng.randint(1, 6)):
+        selector = ((ARCH, rng.choice(["amd64", "arm64"])),) if rng.random() < 0.06 else ()
+        task = Task(
+            f"t{index}",
+            after=tuple(earlier.name for earlier in tasks if rng.random() < 0.5),
+            pods=rng.choice([1] * 9 + [0, 2, 3]),
+            requests=size(rng.choice([0, 1, 1, 2, 2, 4, 4, 6, 6, 8, 12]), rng.choice([0, 0, 1, 2])),
+            claims=tuple(claim for claim in claims if rng.random() < 0.65),
+            constraints=Constraints(selector, tolerations=tolerations),
+            retries=rng.choice([0, 0, 1]),
+        )
+        tasks.append(task)
+        wrong = rng.random() < 0.03
+        predicted.append(Task(task.name, task.after, 1, size(1), task.claims[:1]) if wrong else task)
+    return RunCase(
+        name,
+        namespace,
+        at=rng.choice([0, 0, rng.uniform(0, 20)]),
+        mode=rng.choice([""] * 6 + ["pipelineruns", "isolate-pipelinerun", "isolate-pipelinerun"]),
+        priority=rng.choice([0] * 7 + [10]),
+        tasks=tuple(tasks),
+        predicted=tuple(predicted),
+        seconds={task.name: rng.choice([0.1, 1, 2, 5, 5, 30]) * rng.uniform(0.5, 1.5) for task in tasks},
+        failures={task.name: rng.choice([0] * 25 + [1, 2]) for task in tasks},
+        templates={claim.name: kind for claim, kind in own},
+    )

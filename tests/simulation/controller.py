@@ -1,0 +1,239 @@
+"""Drives the real planner through caches that lag, and makes its writes as the API server would take them."""
+
+import math
+from collections import Counter
+
+from msgspec.structs import replace
+
+from moorage.kube.cache import Cache, Identity
+from moorage.model import names
+from moorage.model.constraints import Constraints
+from moorage.model.pods import Phase, Pod, Role
+from moorage.model.resources import SLOT
+from moorage.model.tasks import Run
+from moorage.planning import takeback
+from moorage.planning import writes as w
+from moorage.planning.cluster import Cluster
+from moorage.planning.planner import Planner
+from moorage.planning.runs import Runs
+from tests.simulation.world import KINDS
+
+
+class Refused(Exception):
+    def __init__(self, outcome, message=""):
+        self.outcome, self.message = outcome, message
+
+
+class Replica:
+    def __init__(self, simulation):
+        self.simulation, self.world = simulation, simulation.world
+        self.cluster = Cluster()
+        self.cluster.deletion_wakes = not simulation.case.old_scheduler
+        self.runs = Runs(self.cluster, simulation.case.settings, self._predict)
+        self.planner = None
+        self.alive = True
+        self.caches = {kind: Cache(self._apply) for kind in KINDS}
+        self.stalled_until = Counter()
+        self._alarm, self._round = math.inf, None
+        for kind, cache in self.caches.items():
+            for uid, item in self.world.objects[kind].items():
+                cache.saw(Identity(uid, self.world.versions[uid]), item)
+            cache.version = self.world.version
+        self.world.listeners.append(self._see)
+
+    def _predict(self, run):
+        return Run(run.name, run.namespace, self.simulation.runs[run.uid].case.predicted), False
+
+    def stop(self):
+        self.alive = False
+        self.world.listeners.remove(self._see)
+
+    def lead(self):
+        """As the controller does, it first waits for its cache of pods to catch up."""
+        if self.alive:
+            self.world.after(max(0, self.stalled_until["pods"] - self.world.now) + 1e-6, self._lead)
+
+    def _lead(self):
+        self.planner = Planner(self.cluster, self.simulation.case.settings, self.runs, lambda: self.world.now)
+        self._poke()
+
+    def _see(self, kind, identity, old, new):
+        """Each watch keeps its order, but lags by itself."""
+        world = self.world
+        due = max(world.now + world.rng.expovariate(1 / self.simulation.case.lag), self.stalled_until[kind]) + 1e-6
+        self.stalled_until[kind] = due
+        world.after(due - world.now, self._deliver, self.caches[kind], identity, new)
+
+    def _deliver(self, cache, identity, item):
+        cache.saw(identity, item) if item else cache.saw_deleted(identity.uid)
+        cache.version = identity.version
+
+    def _apply(self, old, new):
+        self.cluster.apply(old, new)
+        self._poke()
+
+    def _poke(self, when=0):
+        when = max(when, self.world.now) + 0.001
+        if self.planner and self.alive and when < self._alarm:
+            self._alarm = when
+            self.world.after(when - self.world.now, self._work, when)
+
+    def _work(self, alarm):
+        if not self.alive or alarm != self._alarm:
+            return
+        self._alarm = math.inf
+        self._round = self._round or self.planner.round()
+        for batch in self._round:
+            if batch:
+                self.world.soon(self._write, batch, self._steps(batch), typical=0.005)
+            if self.world.rng.random() < 0.1:  # The cluster can change in the middle of a round.
+                self._poke()
+                return
+        self._round = None
+        self._poke(self.planner.next_round)
+
+    def _steps(self, batch):
+        for write in batch.writes:
+            yield from ((write, step) for step in self.requests(write))
+
+    def _write(self, batch, steps):
+        """One request. Between any two, anything can happen."""
+        if not self.alive:
+            return
+        write, request = next(steps, (None, None))
+        failure = None
+        if write:
+            try:
+                self.send(write, request)
+            except Refused as refusal:
+                self.world.note("  failed:", refusal.outcome.name)
+                failure = w.Failure(write, refusal.outcome, refusal.message)
+        if write is None or failure:
+            self.planner.finished(batch, failure)
+            self._poke()
+        else:
+            self.world.soon(self._write, batch, steps, typical=0.005)
+
+    def send(self, write, request):
+        world = self.world
+        self.simulation.writes += 1
+        world.note("write", _summary(write))
+        flaky = world.now < self.simulation.flaky_until and world.rng.random() < 0.3
+        if flaky and world.rng.random() < 0.5:
+            raise Refused(w.Outcome.UNSURE)
+        kind, uid = request() or (None, None)
+        if flaky:
+            raise Refused(w.Outcome.UNSURE)
+        if kind and uid in world.objects[kind]:
+            self.caches[kind].stored(Identity(uid, world.versions[uid]), world.objects[kind][uid])
+        elif kind:
+            self.caches[kind].deleted(uid)
+
+    def take_back(self, pod, phase, store):
+        hold = takeback.take_back(self.cluster, self.runs, pod.node, pod.uid, phase is Phase.FAILED)
+        self._hold_then(hold, iter(self.requests(hold) if hold else ()), store)
+
+    def _hold_then(self, hold, steps, store):
+        try:
+            if (request := next(steps, None)) and self.alive:
+                self.send(hold, request)
+                self.world.soon(self._hold_then, hold, steps, store, typical=0.005)
+                return
+            if request:
+                raise Refused(w.Outcome.UNSURE)
+        except Refused:
+            self.simulation.promises.excuse(hold.node)
+        store()
+
+    def requests(self, write):
+        """A function for each request that the write takes. It returns the kind and UID of what it changed."""
+        if isinstance(write, w.MakeHold):
+            pod = self._own_pod("hold", Role.HOLD, write, held_node=write.node, ending_pod=write.ending_pod)
+            return [lambda: self._create(pod), lambda: self._nominate(w.Nominate(pod, write.node))]
+        return [lambda: getattr(self, "_" + type(write).__name__.lower())(write)]
+
+    def _own_pod(self, name, role, write, namespace=names.NAMESPACE, **fields):
+        uid = self.world.uid(name)
+        return Pod(uid, namespace, uid, write.requests + SLOT, role, priority=write.model.priority, **fields)
+
+    def _create(self, pod, write=None):
+        if write and write.isolated:
+            self.simulation.scheduler.isolated[pod.uid] = write.run.uid
+        self.world.put("pods", pod.uid, pod)
+        return "pods", pod.uid
+
+    def _current(self, pod, unchanged=False):
+        current = self.world.pods.get(pod.uid)
+        if current is None or (unchanged and pod.version not in (0, current.version)):
+            raise Refused(w.Outcome.STALE)
+        return current
+
+    def _makescout(self, write):
+        constraints = Constraints(node_affinity=write.selector, tolerations=write.tolerations)
+        fields = {"group": write.group, "shape": write.shape, "constraints": constraints}
+        return self._create(self._own_pod("scout", Role.SCOUT, write, **fields), write)
+
+    def _makeanchor(self, write):
+        if self._anchor_of(write.group):
+            raise Refused(w.Outcome.STALE)
+        constraints = Constraints(tolerations=write.model.constraints.tolerations)
+        fields = {"group": write.group, "owner": write.run.uid, "pinned": write.hostname, "claims": write.claims}
+        pod = self._own_pod(f"anchor-{write.run.name}", Role.ANCHOR, write, write.run.namespace, **fields)
+        if not self.simulation.quotas.admit(pod):
+            raise Refused(w.Outcome.DENIED, "exceeded quota")
+        return self._create(replace(pod, constraints=constraints), write)
+
+    def _anchor_of(self, group):
+        return next((pod for pod in self.world.pods.values() if pod.role is Role.ANCHOR and pod.group == group), None)
+
+    def _nominate(self, write):
+        if self._current(write.pod, unchanged=not write.node).node:
+            raise Refused(w.Outcome.STALE)
+        self.world.change("pods", write.pod.uid, nominated=write.node)
+        return "pods", write.pod.uid
+
+    def _ungate(self, write):
+        self._current(self.caches["pods"].items.get(write.pod.uid, write.pod), unchanged=True)
+        self.world.change("pods", write.pod.uid, gated=False, pinned=write.hostname)
+        return "pods", write.pod.uid
+
+    def _deletepod(self, write):
+        if write.pod.uid in self.world.pods:
+            self.simulation.promises.check_deletion(self._current(write.pod, write.if_unchanged))
+            self.world.remove("pods", write.pod.uid)
+        return "pods", write.pod.uid
+
+    def _deleteanchor(self, write):
+        if anchor := self._anchor_of(write.group):
+            self.world.remove("pods", anchor.uid)
+
+    def _nudge(self, write):
+        self.simulation.scheduler.wake()
+
+    def _annotate(self, write):
+        kind = "runs" if write.run.kind == "PipelineRun" else "task_runs"
+        if write.run.uid not in self.world.objects[kind]:
+            raise Refused(w.Outcome.STALE)
+        self.world.change(kind, write.run.uid, waiting=str(write.wait or ""))
+        return kind, write.run.uid
+
+    def _record(self, write):
+        pass
+
+    def _wake(self, write):
+        self.simulation.runs[write.task_run.parent].wake(write.task_run.uid)
+
+    def _deleteclaim(self, write):
+        if write.claim.uid in self.world.claims:
+            self.world.change("claims", write.claim.uid, deleting=True)
+        return "claims", write.claim.uid
+
+    def _unprotect(self, write):
+        self.world.remove("claims", write.claim.uid)
+        return "claims", write.claim.uid
+
+
+def _summary(write):
+    shown = ("node", "requests", "claims", "reason", "message", "wait")
+    subjects = [getattr(write, name).name for name in ("run", "pod", "claim") if hasattr(write, name)]
+    return " ".join([type(write).__name__, *subjects, *(str(getattr(write, n)) for n in shown if hasattr(write, n))])

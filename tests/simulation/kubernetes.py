@@ -1,0 +1,244 @@
+"""The scheduler, kubelets, volumes, quotas and an autoscaler, by their documented rules and with random delays."""
+
+from msgspec.structs import replace
+
+from moorage.model.autoscaling import Verdict
+from moorage.model.nodes import Node
+from moorage.model.pods import Phase, Role
+from moorage.model.resources import Resources
+from moorage.model.selectors import ANYWHERE, HOSTNAME, ZONE, Selector
+from moorage.model.storage import Volume
+from moorage.model.tasks import Access
+
+
+def total(pods):
+    return Resources.total(pod.demand for pod in pods)
+
+
+def suits(node, constraints):
+    """Written apart from the planner's own test, so that it can disagree with it."""
+    tolerated = {toleration.key for toleration in constraints.tolerations}
+    return (
+        not node.cordoned
+        and all(node.labels.get(key) == value for key, value in constraints.node_selector)
+        and constraints.node_affinity.matches(node.labels)
+        and all(taint.key in tolerated for taint in node.taints)
+    )
+
+
+def reaches(world, node, namespace, claims):
+    for name in claims:
+        claim = world.claim(namespace, name)
+        if claim is None or claim.deleting:
+            return False
+        if claim.volume and not world.objects["volumes"][claim.volume].topology.matches(node.labels):
+            return False
+        if not claim.volume and claim.selected_node not in ("", node.name):
+            return False
+    return True
+
+
+class Scheduler:
+    """A refused pod is tried again only after an event that could help it, and after a back-off."""
+
+    def __init__(self, world, deletion_wakes):
+        self.world, self.deletion_wakes = world, deletion_wakes
+        self.isolated = {}
+        """The run of each isolated scout and anchor."""
+        self.assumed = {}
+        self.before_bind = lambda pod, node: None
+        self.on_preemption = lambda node: None
+        self._parked, self._queued = {}, set()
+        world.listeners.append(self._see)
+
+    def _see(self, kind, identity, old, new):
+        if kind == "pods":
+            if new and not (new.node or new.gated or new.role is Role.HOLD) and (old is None or old.gated):
+                self._queue(new.uid, 0)
+            counted = old and old.live and (old.node or (old.nominated and self.deletion_wakes))
+            if counted and (new is None or not new.live):
+                self.wake()
+            if new is None and self.assumed.pop(old.uid, None):
+                self.wake()
+        elif kind in ("nodes", "claims", "volumes"):
+            self.wake()
+
+    def wake(self):
+        parked, self._parked = self._parked, {}
+        for uid, not_before in parked.items():
+            self._queue(uid, max(0, not_before - self.world.now))
+
+    def _queue(self, uid, delay):
+        if uid not in self._queued:
+            self._queued.add(uid)
+            self.world.after(delay + self.world.rng.expovariate(200), self._attempt, uid)
+
+    def _attempt(self, uid):
+        world = self.world
+        self._queued.discard(uid)
+        pod = world.pods.get(uid)
+        if pod is None or pod.node or uid in self.assumed:
+            return
+        nodes = [node for node in world.nodes.values() if self._admits(node, pod)]
+        fitting = [node for node in nodes if self._fits(node, pod, self._residents(node))]
+        if fitting:
+            chosen = next((node for node in fitting if node.name == pod.nominated), None) or world.rng.choice(fitting)
+            self._reserve(pod, chosen)
+            return
+        self._parked[uid] = world.now + 1
+        nominated = next((node.name for node in nodes if self._preempt(node, pod)), "")
+        if (pod.refused, pod.nominated) != ("no node fits.", nominated):
+            world.note("scheduler refuses", pod.name)
+            world.change("pods", uid, refused="no node fits.", nominated=nominated)
+
+    def _residents(self, node):
+        waiting = [self.world.pods[uid] for uid, name in self.assumed.items() if name == node.name]
+        return self.world.on(node.name) + waiting
+
+    def _admits(self, node, pod):
+        world = self.world
+        if pod.pinned not in ("", node.hostname) or not suits(node, pod.constraints):
+            return False
+        for name in pod.claims:
+            claim = world.claim(pod.namespace, name)
+            users = (p for p in world.pods.values() if p.live and p.node and p.namespace == pod.namespace)
+            if claim and claim.access is Access.ONE_POD and any(name in user.claims for user in users):
+                return False
+        if pod.role is Role.SCOUT and (run := self.isolated.get(pod.uid)):
+            return all(self.isolated.get(other.uid, run) == run for other in self._residents(node))
+        return reaches(world, node, pod.namespace, pod.claims)
+
+    def _fits(self, node, pod, residents):
+        nominated = [
+            other
+            for other in self.world.pods.values()
+            if other.nominated == node.name and other.priority >= pod.priority
+            if other.uid != pod.uid and not other.node and other.uid not in self.assumed
+        ]
+        return pod.demand.fits(node.allocatable - total(residents + nominated))
+
+    def _preempt(self, node, pod):
+        world, residents = self.world, self._residents(node)
+        staying = [other for other in residents if other.priority >= pod.priority]
+        if len(staying) == len(residents) or not self._fits(node, pod, staying):
+            return False
+        self.on_preemption(node.name)
+        for other in sorted((p for p in residents if p.priority < pod.priority), key=lambda p: p.demand["memory"]):
+            if self._fits(node, pod, [*staying, other]):
+                staying.append(other)
+            else:
+                world.note("preempted", other.name)
+                world.soon(world.remove, "pods", other.uid)
+        for other in list(world.pods.values()):
+            if other.nominated == node.name and other.priority < pod.priority:
+                world.change("pods", other.uid, nominated="")
+        return True
+
+    def _reserve(self, pod, node):
+        world = self.world
+        unbound = [c for name in pod.claims if not (c := world.claim(pod.namespace, name)).volume]
+        if not unbound:
+            self._bind(pod.uid, node.name)
+            return
+        self.assumed[pod.uid] = node.name
+        for claim in unbound:
+            if not claim.selected_node:
+                world.change("claims", f"{claim.namespace}/{claim.name}", selected_node=node.name)
+                world.soon(self._provision, f"{claim.namespace}/{claim.name}", node, typical=0.1)
+        world.after(1, self._finish_binding, pod.uid)
+
+    def _provision(self, key, node):
+        if claim := self.world.claims.get(key):
+            label = {"zonal": ZONE, "local": HOSTNAME}.get(claim.storage_class)
+            topology = Selector.from_labels({label: node.labels[label]}) if label else ANYWHERE
+            self.world.put("volumes", f"pv-{key}", Volume(f"pv-{key}", topology, claim.storage_class))
+            self.world.change("claims", key, volume=f"pv-{key}")
+
+    def _finish_binding(self, uid):
+        if uid in self.assumed:
+            pod = self.world.pods[uid]
+            if all((claim := self.world.claim(pod.namespace, name)) is None or claim.volume for name in pod.claims):
+                self._bind(uid, self.assumed.pop(uid))
+            else:
+                self.world.after(1, self._finish_binding, uid)
+
+    def _bind(self, uid, node):
+        if node not in self.world.nodes:
+            self._queue(uid, 1)
+            return
+        self.world.note("bound", self.world.pods[uid].name, node)
+        self.before_bind(self.world.pods[uid], node)
+        self.world.change("pods", uid, node=node, nominated="", refused="")
+
+
+class Kubelets:
+    def __init__(self, world):
+        self.world = world
+        self.plans = {}
+        """How long each pod that ends will run, and how it ends."""
+        self.admit_end = lambda pod, phase, store: store()
+        world.listeners.append(self._see)
+
+    def _see(self, kind, identity, old, new):
+        if kind == "pods" and new and new.node and not (old and old.node) and new.uid in self.plans:
+            self.world.after(self.plans[new.uid][0], self._end, new.uid)
+
+    def _end(self, uid):
+        if pod := self.world.pods.get(uid):
+            self.admit_end(pod, self.plans[uid][1], lambda: self._store(uid))
+
+    def _store(self, uid):
+        if uid in self.world.pods:
+            self.world.note("ended", self.world.pods[uid].name, self.plans[uid][1].name)
+            self.world.change("pods", uid, phase=self.plans[uid][1])
+
+
+class Quotas:
+    """Usage rises when a pod is admitted, and falls only when the quota controller gets to it."""
+
+    def __init__(self, world):
+        self.world = world
+        world.listeners.append(self._see)
+
+    def admit(self, pod):
+        quota = self.world.objects["quotas"].get(pod.namespace)
+        if quota is None:
+            return True
+        if any(pod.demand[key] and quota.used[key] + pod.demand[key] > hard for key, hard in quota.hard.items()):
+            return False
+        self.world.change("quotas", pod.namespace, used=quota.used + pod.demand)
+        return True
+
+    def _see(self, kind, identity, old, new):
+        if kind == "pods" and old and old.namespace in self.world.objects["quotas"] and not (new and new.live):
+            self.world.soon(self._recount, old.namespace, typical=0.05)
+
+    def _recount(self, namespace):
+        pods = [pod for pod in self.world.pods.values() if pod.namespace == namespace and pod.phase is Phase.LIVE]
+        self.world.change("quotas", namespace, used=total(pods))
+
+
+class Autoscaler:
+    """Adds up to two nodes of one kind, and says so or declines."""
+
+    def __init__(self, world, template):
+        self.world, self.template, self.added = world, template, 0
+        self._answered = set()
+        world.listeners.append(self._see)
+
+    def _see(self, kind, identity, old, new):
+        if kind == "pods" and new and new.refused and new.uid not in self._answered:
+            self._answered.add(new.uid)
+            self.world.after(10, self._consider, new.uid)
+
+    def _consider(self, uid):
+        world, pod = self.world, self.world.pods.get(uid)
+        if pod is None or pod.node:
+            return
+        name = f"auto{self.added}"
+        node: Node = replace(self.template, name=name, labels={**self.template.labels, HOSTNAME: f"host-{name}"})
+        helps = self.added < 2 and not pod.pinned and suits(node, pod.constraints) and pod.demand.fits(node.allocatable)
+        world.put("verdicts", world.uid("verdict"), Verdict(uid, helps, world.now))
+        if helps:
+            self.added += 1
+            world.after(20, world.put, "nodes", name, node)

@@ -1,0 +1,150 @@
+"""Tekton's controller and the garbage collector."""
+
+import math
+
+from moorage.model.pods import Phase, Pod, Role
+from moorage.model.progress import PIPELINE_RUN, TASK_RUN, RunRecord
+from moorage.model.resources import SLOT
+from moorage.model.storage import VolumeClaim
+
+
+class Attempt:
+    """A TaskRun."""
+
+    def __init__(self, uid, task):
+        self.uid, self.task = uid, task
+        self.pod, self.failed, self.sleeps_until, self.succeeded = None, 0, 0, False
+
+
+class PipelineRun:
+    def __init__(self, world, case, kubelets, quotas, gate):
+        self.world, self.case, self.kubelets, self.quotas, self.gate = world, case, kubelets, quotas, gate
+        self.uid = f"run-{case.name}"
+        self.attempts = {}
+        self.started = self.deleted = self.cancelled = self._due = False
+
+    @property
+    def record(self):
+        return self.world.objects["runs"].get(self.uid)
+
+    @property
+    def over(self):
+        return self.deleted or (self.started and self.record.done)
+
+    def start(self):
+        world, case = self.world, self.case
+        self.started = True
+        record = RunRecord(self.uid, PIPELINE_RUN, case.namespace, case.name, math.floor(world.now), mode=case.mode)
+        world.put("runs", self.uid, record)
+        world.change("runs", self.uid, template_claims=tuple(case.templates))
+        access = {claim.name: claim.access for task in case.tasks for claim in task.claims}
+        for name, kind in case.templates.items():
+            if name in access:
+                key = f"{case.namespace}/{name}"
+                claim = VolumeClaim(key, case.namespace, name, access[name], kind, owner=self.uid, protected=True)
+                world.put("claims", key, claim)
+        world.listeners.append(self._see)
+        self.poke()
+
+    def _see(self, kind, identity, old, new):
+        if kind == "pods" and (new is None or not new.live) and old and old.owner.startswith(self.uid + "-"):
+            self.poke()
+
+    def poke(self):
+        if not self._due:
+            self._due = True
+            self.world.soon(self._reconcile, typical=0.04)
+
+    def wake(self, uid):
+        for attempt in self.all_attempts():
+            if attempt.uid == uid:
+                attempt.sleeps_until = 0
+        self.poke()
+
+    def all_attempts(self):
+        return [attempt for attempts in self.attempts.values() for attempt in attempts]
+
+    def is_done(self, attempt):
+        record = self.world.objects["task_runs"].get(attempt.uid)
+        return record is None or record.done
+
+    def _reconcile(self):
+        self._due = False
+        if self.over:
+            return
+        world = self.world
+        for attempt in self.all_attempts():
+            if not self.is_done(attempt):
+                self._advance(attempt)
+        stopping = self.cancelled or any(self.is_done(a) and not a.succeeded for a in self.all_attempts())
+        for task in self.case.tasks:
+            ready = all(name in self.attempts and all(map(self.is_done, self.attempts[name])) for name in task.after)
+            if task.name not in self.attempts and ready and not stopping:
+                self._begin(task)
+        unstarted = frozenset(task.name for task in self.case.tasks if task.name not in self.attempts)
+        if stopping and unstarted != self.record.skipped:
+            world.change("runs", self.uid, skipped=unstarted)
+        if all(map(self.is_done, self.all_attempts())) and (stopping or not unstarted):
+            world.note("run done", self.case.name)
+            world.change("runs", self.uid, done=True, ended=world.now)
+
+    def _begin(self, task):
+        self.attempts[task.name] = [Attempt(f"{self.uid}-{task.name}-{index}", task) for index in range(task.pods)]
+        for attempt in self.attempts[task.name]:
+            namespace, created = self.case.namespace, math.floor(self.world.now)
+            record = RunRecord(attempt.uid, TASK_RUN, namespace, attempt.uid[4:], created, self.uid, task.name)
+            self.world.put("task_runs", attempt.uid, record)
+        self.poke()
+
+    def _advance(self, attempt):
+        world, pod = self.world, self.world.pods.get(attempt.pod)
+        if pod and pod.phase is Phase.FAILED:
+            attempt.failed, attempt.pod, pod = attempt.failed + 1, None, None
+        attempt.succeeded = bool(pod) and pod.phase is Phase.SUCCEEDED
+        if attempt.succeeded or attempt.failed > attempt.task.retries or self.cancelled:
+            world.change("task_runs", attempt.uid, done=True, ended=world.now, over_quota=False)
+            if pod and pod.live and not pod.gated:
+                world.remove("pods", pod.uid)
+        elif pod is None and world.now >= attempt.sleeps_until:
+            self._make_pod(attempt)
+
+    def _make_pod(self, attempt):
+        world, case, task = self.world, self.case, attempt.task
+        name = f"{attempt.uid[4:]}-pod{attempt.failed or ''}"
+        claims = tuple(claim.name for claim in task.claims)
+        pod = Pod(
+            world.uid(name), case.namespace, name, task.requests + SLOT, Role.TASK, priority=case.priority,
+            claims=claims, created=math.floor(world.now), owner=attempt.uid, constraints=task.constraints,
+        )  # fmt: skip
+        admitted = self.quotas.admit(pod)
+        if world.objects["task_runs"][attempt.uid].over_quota == admitted:
+            world.change("task_runs", attempt.uid, over_quota=not admitted)
+        if not admitted:
+            attempt.sleeps_until = world.now + 60
+            world.after(60, self.poke)
+            return
+        fails = attempt.failed < case.failures[task.name]
+        self.kubelets.plans[pod.uid] = (case.seconds[task.name], Phase.FAILED if fails else Phase.SUCCEEDED)
+        attempt.pod = pod.uid
+        world.note("created", name, task.requests, claims, task.constraints.node_selector)
+        world.put("pods", pod.uid, self.gate(self, pod))
+
+    def cancel(self):
+        self.cancelled = True
+        self.poke()
+
+    def delete(self):
+        self.deleted = True
+        self.world.remove("runs", self.uid)
+        self.collect()
+
+    def collect(self):
+        """Deletes, in no order, what the run owned."""
+        world = self.world
+        for attempt in self.all_attempts():
+            world.soon(world.remove, "task_runs", attempt.uid, typical=0.1)
+        for pod in world.pods.values():
+            if pod.owner == self.uid or pod.owner.startswith(self.uid + "-"):
+                world.soon(world.remove, "pods", pod.uid, typical=0.2)
+        for name in self.case.templates:
+            world.after(5, world.remove, "claims", f"{self.case.namespace}/{name}")
