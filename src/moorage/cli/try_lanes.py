@@ -9,6 +9,7 @@ from moorage.model.resources import NOTHING, Resources
 from moorage.planning.wording import counted
 from moorage.sandbox.timeline import Happening, NodeLane, PodSpan, RunOutcome, Timeline
 
+FEW_NODES = 6
 OUTCOMES = {"Succeeded": "succeeded", "Failed": "failed", "CannotProceed": "cannot proceed", "TimedOut": "timed out"}
 # Every node has these, and they seldom decide anything.
 UNREMARKABLE = ("pods", "ephemeral-storage")
@@ -59,7 +60,7 @@ def _amount(requests: Resources, name: str) -> str:
 
 
 def lanes_of(timeline: Timeline) -> tuple[list[Lane], list[str]]:
-    """The lanes, and the names of the nodes that have none because nothing happened there."""
+    """The lanes, and in a larger cluster the names of the nodes that have none because nothing happened there."""
     pods = [pod for pod in timeline.pods if pod.role in ("task", "other")]
     lanes, idle = [], []
     for node in sorted(timeline.nodes, key=lambda node: (max(node.added, 0), node.name)):
@@ -74,7 +75,7 @@ def lanes_of(timeline: Timeline) -> tuple[list[Lane], list[str]]:
                 most |= size
             lane.rows.insert(0, Row("held by Moorage", f"up to {size_of(most) or 'pod slots'}", bars))
         lane.events = [e for e in timeline.events if e.node == node.name and _was_there(node, e.time)]
-        if lane.rows or lane.events:
+        if lane.rows or lane.events or len(timeline.nodes) <= FEW_NODES:
             lanes.append(lane)
         else:
             idle.append(node.name)

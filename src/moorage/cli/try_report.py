@@ -112,8 +112,11 @@ class _Chart:
 
     def _lane(self, lane: Lane) -> Html:
         title = tag("div.name", tag("h3", lane.title), tag("span.quiet", lane.size))
-        room = self._room(lane.node) if lane.node else None
-        top = tag("div.row.room", title, self._track(room)) if room else tag("div.row", title, self._track())
+        top = tag(
+            "div.row.room" if lane.rows and lane.node else "div.row",
+            title,
+            self._track(self._room(lane.node) if lane.node else ""),
+        )
         return tag("div.lane", top, map(self._row, lane.rows), map(self._event, lane.events))
 
     def _row(self, row: Row) -> Html:
@@ -156,7 +159,11 @@ class _Chart:
             for start, end, parts in steps
         ]
         lifetime = self._span(node.added, self._seconds if node.removed is None else node.removed)
-        return [tag("div.capacity", style=lifetime), *columns, tag("span.scale", f"{resource} in use")]
+        return [
+            tag("div.capacity", style=lifetime),
+            *columns,
+            tag("span.scale", f"{resource} in use" if columns else "idle"),
+        ]
 
     def _steps(self, node: NodeLane) -> Iterator[tuple[float, float, dict[str, Resources]]]:
         uses = [(held.start, held.end, "held", Resources.parse(held.requests)) for held in node.held]

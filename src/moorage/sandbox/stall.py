@@ -7,9 +7,10 @@ from datetime import datetime
 
 from moorage.model import names
 from moorage.model.errors import Manifest
+from moorage.model.selectors import HOSTNAME
 from moorage.sandbox.cluster import Sandbox
 from moorage.sandbox.history import PodRecord, RunRecord
-from moorage.sandbox.view import condition_of, is_unschedulable, labels_of
+from moorage.sandbox.view import condition_of, is_unschedulable, labels_of, objection
 from moorage.sandbox.workload import parse_seconds
 
 # How long the cluster must have been still before a cause counts as final, in seconds.
@@ -58,7 +59,7 @@ class StallDetector:
     def causes(self, run: RunRecord) -> list[Cause]:
         """What the run waits for, as far as the cluster says."""
         task_runs = self._task_runs_of(run)
-        pod_owners = {(task_run["metadata"]["name"]) for task_run in task_runs}
+        pod_owners = {task_run["metadata"]["name"] for task_run in task_runs}
         live = self._sandbox.pods(namespace=run.namespace, role="task", live=True)
         pods = [pod for pod in live if pod.labels[names.TASK_RUN] in pod_owners or pod.run == run.name]
         causes = [cause for pod in pods if (cause := self._of_pod(pod, run))]
@@ -95,9 +96,15 @@ class StallDetector:
     def _of_pod(self, pod: PodRecord, run: RunRecord) -> Cause | None:
         if obstacle := self._sandbox.kubelets.obstacle(pod):
             return Cause(f"Task {pod.task} {obstacle}.", CERTAIN if pod.started else SCHEDULER)
+        if pod.running:
+            return Cause(f"Task {pod.task} is still running.", CONTROLLER)
         if is_unschedulable(pod.manifest):
-            said = condition_of(pod.manifest, "PodScheduled").get("message", "").partition(" preemption:")[0]
-            is_held_up = pod.gated or any(p.role in ("hold", "scout") for p in self._sandbox.pods(live=True))
+            said = objection(condition_of(pod.manifest, "PodScheduled").get("message", ""))
+            # The controller may yet unpin the pod, or give up room that it has taken.
+            is_pinned = pod.gated and HOSTNAME in (pod.manifest["spec"].get("nodeSelector") or {})
+            is_held_up = is_pinned or any(
+                p.role == "hold" or (p.role == "scout" and p.node) for p in self._sandbox.pods(live=True)
+            )
             return Cause(f"Task {pod.task} cannot be scheduled: {said}", CONTROLLER if is_held_up else SCHEDULER)
         if pod.node or run.waiting:
             return None

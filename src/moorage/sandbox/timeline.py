@@ -8,14 +8,16 @@ from itertools import pairwise
 from msgspec import Struct
 
 from moorage.model import names
-from moorage.model.resources import Resources
+from moorage.model.resources import NOTHING, Resources
 from moorage.sandbox.cluster import Sandbox
 from moorage.sandbox.history import History, PodRecord, RunRecord
-from moorage.sandbox.view import condition_of, labels_of
+from moorage.sandbox.view import condition_of, labels_of, objection
 
 AUTOSCALERS = ("cluster-autoscaler", "karpenter")
 BLINK_SECONDS = 0.1
 """A hold is resized by making the new one and then deleting the old. So short an overlap is left out of `held`."""
+
+Stretch = tuple[float, float, Resources]
 
 
 class Held(Struct):
@@ -139,7 +141,7 @@ class _Reader:
         self._now = time.monotonic()
         self.end = self.at(self._now)
         self._objections = {
-            event.uid: event.message.partition(" preemption:")[0]
+            event.uid: objection(event.message)
             for event in sandbox.events(reason="FailedScheduling")
             if event.source not in AUTOSCALERS
         }
@@ -200,7 +202,7 @@ class _Reader:
         return " ".join(f"{part.strip().rstrip('.')}." for part in parts)
 
     def nodes(self) -> list[NodeLane]:
-        holds: defaultdict[str, list[tuple[float, float, Resources]]] = defaultdict(list)
+        holds: defaultdict[str, list[Stretch]] = defaultdict(list)
         for hold in self._sandbox.pods(role="hold"):
             for (start, node), (end, _) in pairwise([*hold.nominations, (hold.deleted or self._now, "")]):
                 holds[node].append((start, end, hold.requests))
@@ -216,13 +218,22 @@ class _Reader:
             for record in self._history.nodes.values()
         ]
 
-    def _held(self, holds: Sequence[tuple[float, float, Resources]]) -> list[Held]:
-        found: list[Held] = []
-        for start, end in pairwise(sorted({moment for hold in holds for moment in hold[:2]})):
-            total = Resources.total(size for since, until, size in holds if since <= start < until).to_manifest()
-            continues = bool(found) and found[-1].end == self.at(start)
-            if total and continues and (total == found[-1].requests or end - start < BLINK_SECONDS):
-                found[-1].end = self.at(end)
-            elif total:
-                found.append(Held(self.at(start), self.at(end), total))
-        return found
+    def _held(self, holds: Sequence[Stretch]) -> list[Held]:
+        return [Held(self.at(start), self.at(end), size.to_manifest()) for start, end, size in summed(holds)]
+
+
+def summed(holds: Sequence[Stretch]) -> list[Stretch]:
+    """How much is held over time, without the moments in which a new hold overlaps the one that it replaces."""
+    steps = [
+        (start, end, Resources.total(size for since, until, size in holds if since <= start < until))
+        for start, end in pairwise(sorted({moment for hold in holds for moment in hold[:2]}))
+    ]
+    found: list[Stretch] = []
+    for (start, end, size), (_, _, following) in pairwise([*steps, (0.0, 0.0, NOTHING)]):
+        before = found[-1][2] if found else NOTHING
+        is_overlap = end - start < BLINK_SECONDS and before and following and (before | following).fits(size)
+        if found and (size == before or (is_overlap and size != following)):
+            found[-1] = (found[-1][0], end, before)
+        else:
+            found.append((start, end, size))
+    return [stretch for stretch in found if stretch[2]]

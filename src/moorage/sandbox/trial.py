@@ -118,6 +118,8 @@ class Trial:
         for event in self._player.events:
             if event.state == "waiting":
                 notes.append(f"{event.name} never came, since task {event.spec.task} did not start.")
+            elif event.state == "under way":
+                notes.append(f"{event.name} was still to come, or under way, when the trial ended.")
         causes = {
             run.uid: " ".join(dict.fromkeys(cause.text for cause in self._stalls.causes(run)))
             for run in self._sandbox.runs(ended=None)

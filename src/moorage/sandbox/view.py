@@ -83,6 +83,11 @@ def is_unschedulable(pod: Manifest) -> bool:
     return not pod["spec"].get("nodeName") and scheduled.get("reason") == "Unschedulable"
 
 
+def objection(message: str) -> str:
+    """The scheduler's message without its remarks on preemption and on devices."""
+    return message.partition(" preemption:")[0].partition(" no new claims to deallocate")[0]
+
+
 def claims_of(pod: Manifest) -> tuple[str, ...]:
     """Names of the claims that a pod mounts, those of its generic ephemeral volumes included."""
     names = (

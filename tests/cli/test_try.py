@@ -1,0 +1,151 @@
+"""`moorage try` as a process."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+
+from moorage.cli.try_command import DEMO
+from moorage.sandbox.binaries import PROGRAMS
+from tests.sandbox.manifests import node, pipeline_run, pod, task
+from tests.sandbox.trials import scenario_from, write
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+class Command:
+    """Runs in a session and a temporary folder of its own, so that whatever it leaves behind can be seen."""
+
+    def __init__(self, folder, *arguments):
+        self.temporary = folder / "temporary"
+        self.temporary.mkdir(exist_ok=True)
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "moorage", "try", *map(str, arguments)],
+            cwd=folder,
+            env=os.environ | {"TMPDIR": str(self.temporary)},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def finish(self):
+        try:
+            self.out, self.err = self.process.communicate(timeout=120)
+        finally:
+            self.process.kill()
+        assert "Traceback" not in self.err, self.err
+        return self.process.returncode
+
+    def leftovers(self):
+        table = subprocess.run(["ps", "-A", "-o", "pid=,stat="], capture_output=True, text=True, check=True).stdout
+        alive = [int(pid) for pid, state in map(str.split, table.splitlines()) if not state.startswith("Z")]
+        return [*filter(self._is_ours, alive), *self.temporary.iterdir()]
+
+    def _is_ours(self, pid):
+        try:
+            return os.getsid(pid) == self.process.pid
+        except OSError:
+            return False
+
+
+def test_demo_keeps_the_room_from_its_rival_and_writes_json_and_a_report(own_cluster, tmp_path):
+    command = Command(tmp_path, "--demo", "-o", "json", "--report", "report.html", "--binaries", own_cluster)
+
+    assert command.finish() == 0, command.err
+    timeline = json.loads(command.out)
+    pods = {pod["task"] or pod["name"]: pod for pod in timeline["pods"]}
+    assert timeline["runs"][0]["nodes"] == ["large"]
+    assert timeline["runs"][0]["decisions"][0]["reason"] == "Placed"
+    assert pods["rival"]["created"] < pods["clone"]["ended"] < pods["link"]["ended"] <= pods["rival"]["bound"]
+    assert [node["name"] for node in timeline["nodes"] if node["held"]] == ["large"]
+    assert "build-1/link starts on large" in command.err and "\x1b" not in command.err
+    assert "1 run succeeded" in (tmp_path / "report.html").read_text()
+    assert command.leftovers() == []
+
+
+def test_run_that_cannot_proceed_exits_1_with_the_reason(own_cluster, tmp_path):
+    command = Command(
+        tmp_path, write(tmp_path, pipeline_run("r", task("link", "1Ti", "src"))), "--binaries", own_cluster
+    )
+
+    assert command.finish() == 1
+    assert "cannot proceed" in command.out and "No node can run task link" in command.out
+    assert "The files have no Nodes" in command.err
+
+
+def test_object_that_the_api_server_refuses_exits_2_with_its_line(own_cluster, tmp_path):
+    file = write(tmp_path, node("n1"), pipeline_run("r", task("a")), pod("web", restartPolicy="Sometimes"))
+    line = file.read_text().splitlines().index("  restartPolicy: Sometimes") + 1
+    command = Command(tmp_path, file, "--binaries", own_cluster)
+
+    assert command.finish() == 2
+    assert f"input.yaml:{line}: Pod default/web: the API server refuses it" in command.err
+    assert (command.out, command.leftovers()) == ("", [])
+
+
+@pytest.mark.parametrize(
+    ("number", "after", "code"),
+    [(signal.SIGINT, "starts on", 130), (signal.SIGTERM, "Starting Moorage", 143), (signal.SIGKILL, "starts on", -9)],
+)
+def test_signal_leaves_no_process_and_no_folder(own_cluster, tmp_path, number, after, code):
+    command = Command(tmp_path, "--demo", "--binaries", own_cluster)
+    assert any(after in line for line in command.process.stderr)
+    assert len(command.leftovers()) > len(PROGRAMS)
+
+    os.killpg(command.process.pid, number)
+
+    assert command.finish() == code
+    deadline = time.monotonic() + (20 if number == signal.SIGKILL else 0)
+    while command.leftovers() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert command.leftovers() == []
+
+
+def test_server_that_dies_at_once_is_named_with_its_output(tmp_path):
+    for program in PROGRAMS:
+        (tmp_path / program).write_text(
+            "#!/bin/sh\necho unknown flag\nexit 3\n" if program == "etcd" else "#!/bin/sh\nsleep 60\n"
+        )
+        (tmp_path / program).chmod(0o755)
+    command = Command(tmp_path, "--demo", "--binaries", tmp_path)
+
+    assert command.finish() == 1
+    assert "etcd ended with status 3" in command.err and "unknown flag" in command.err
+    assert command.leftovers() == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ([], "pass --demo"),
+        (["missing.yaml"], "missing.yaml"),
+        (["--demo", "--timeout", "soon"], "not a length of time"),
+        (["--demo", "--kubernetes", "1.12"], "needs Kubernetes 1.30"),
+        (["--demo", "--binaries", "."], "no executable kube-apiserver"),
+        (["--demo", "--tekton", "."], "no executable bin/controller"),
+        (["--demo", "--report", "nowhere/report.html"], "cannot write there"),
+        (["--demo", "--report", "pipeline.yaml"], "over an input"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line(tmp_path, arguments, complaint):
+    command = Command(tmp_path, *arguments)
+
+    assert command.finish() == 2
+    assert complaint in command.err and command.err.count("\n") == 1
+
+
+@pytest.mark.parametrize("example", sorted(EXAMPLES.glob("*.yaml")), ids=lambda file: file.name)
+def test_example_can_be_read(tmp_path, example):
+    assert scenario_from(tmp_path, *yaml.safe_load_all(example.read_text())).runs
+
+
+def test_demo_is_the_first_example():
+    assert DEMO.read_text() == (EXAMPLES / "build.yaml").read_text()

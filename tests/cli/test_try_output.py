@@ -1,0 +1,157 @@
+"""The timeline in a terminal, and the report in a real browser."""
+
+import html
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from rich.cells import cell_len
+from rich.console import Console
+
+from moorage.cli.try_report import as_html
+from moorage.cli.try_text import print_timeline
+from moorage.model.resources import Resources
+from moorage.sandbox.timeline import (
+    Decision,
+    FaultReport,
+    Happening,
+    Held,
+    NodeLane,
+    PodSpan,
+    RunOutcome,
+    Timeline,
+    WaitSpan,
+    summed,
+)  # fmt: skip
+
+HOSTILE = '"><img src=x onerror=alert(1)></style><script>alert(1)</script>[bold]\x1b[2J'
+
+
+def span(task, memory, created, started, ended, role="task", node="large", phase="Succeeded"):
+    times = created, None, started, started, ended, None
+    return PodSpan(task, "default", role, "r", task, node, {"memory": memory}, [], phase, *times, f"no room for {task}")
+
+
+def timeline(text="plain"):
+    held = [Held(0, 4, {"memory": "16Gi"})]
+    nodes = [NodeLane("large", {"cpu": "8", "memory": "32Gi", "pods": "110"}, {}, -1, None, held)]
+    pods = [
+        span("clone", "4Gi", 0, 0, 4),
+        span("link", "20Gi", 4, 5, 10, phase="Failed"),
+        span(text, "1Ti", 1, None, None, role="other", node=""),
+    ]
+    story = [Decision(0.1, "Placed", text)], [WaitSpan(4, 5, "NoRoom", text)]
+    run = RunOutcome("PipelineRun", "r", "default", "Failed", text, 0, 10, ["large"], *story)
+    events = [Happening(2, "large", text), Happening(9, "", text)]
+    return Timeline(
+        False, "1.34.3", 10, [text], [run], nodes, pods, events, [FaultReport(5, "MultiAttach", "large", "p", text)]
+    )
+
+
+def printed(shown, width=80, encoding="utf-8"):
+    stream = io.TextIOWrapper(io.BytesIO(), encoding)
+    print_timeline(shown, Console(file=stream, width=width))
+    stream.seek(0)
+    return stream.read()
+
+
+def test_bars_lie_where_their_times_are():
+    rows = {
+        line.split()[0]: line for line in printed(timeline()).splitlines() if line.startswith("  ") and line.strip()
+    }
+    axis = rows["0s"]
+
+    assert rows["r/clone"].index("█") == rows["held"].index("░") == axis.index("0s")
+    assert rows["r/clone"].rindex("█") + 1 == rows["r/link"].index("·") == axis.index("4s")
+
+
+def test_text_tells_the_story_and_the_verdict():
+    text = printed(timeline())
+
+    assert "Waited 1.0s: plain" in text and "MultiAttach on large" in text
+    assert text.endswith("1 run failed, with 1 fault.\n")
+
+
+@pytest.mark.parametrize("width", [50, 80, 200])
+def test_chart_fits_the_terminal_whatever_the_names(width):
+    chart = [line for line in printed(timeline("構築" * 60), width).splitlines() if set(line) & set("█░·")]
+
+    assert len(chart) == 5
+    assert max(map(cell_len, chart[:-1])) < width
+
+
+def test_users_text_does_not_act_on_a_terminal_that_may_know_only_ascii():
+    text = printed(timeline(HOSTILE + "é"), encoding="ascii")
+
+    assert "\x1b" not in text and "[bold]\\x1b[2J" in text and "####" in text
+
+
+def test_overlap_of_a_hold_with_its_replacement_is_left_out_but_a_short_hold_is_not():
+    small, large = Resources.parse({"memory": "1Gi"}), Resources.parse({"memory": "8Gi"})
+
+    assert summed([(0, 2.01, large), (2, 5, small)]) == [(0, 2.01, large), (2.01, 5, small)]
+    assert summed([(0, 5, large), (2, 3, small)]) == [(0, 2, large), (2, 3, large + small), (3, 5, large)]
+    assert summed([(0, 0.01, large), (1, 2, large)]) == [(0, 0.01, large), (1, 2, large)]
+
+
+INSPECT = """
+const page = frame.contentDocument, view = frame.contentWindow, all = (s) => [...page.querySelectorAll(s)];
+const share = (element) => {
+  const box = element.getBoundingClientRect(), track = element.closest(".track").getBoundingClientRect();
+  return [box.left - track.left, box.width].map((x) => Math.round(100 * x / track.width));
+};
+const backdrop = (element) => {
+  const colour = view.getComputedStyle(element).backgroundColor;
+  return colour === "rgba(0, 0, 0, 0)" ? backdrop(element.parentElement) : colour;
+};
+const written = all("body *").filter((e) => [...e.childNodes].some((n) => n.nodeType === Node.TEXT_NODE));
+document.body.textContent = JSON.stringify({
+  active: all("script, img, link, iframe, [src], [href], [onerror]").length,
+  text: page.body.innerText,
+  bars: Object.fromEntries(["task", "failed", "held", "reason"].map((kind) => [kind, all(".bar." + kind).map(share)])),
+  overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+  page: backdrop(page.body),
+  colours: written.filter((e) => !e.closest(".held")).map((e) => [view.getComputedStyle(e).color, backdrop(e)]),
+});
+"""
+
+
+def in_browser(page, folder, dark, width):
+    """What Chromium makes of the page. A page around it does the measuring, since the report allows no script."""
+    chromium = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
+    frame = f'<iframe id="frame" width="{width}" height="900" srcdoc="{html.escape(page)}"></iframe>'
+    (folder / "outer.html").write_text(f'<meta charset="utf-8">{frame}<script>onload = () => {{{INSPECT}}}</script>')
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={folder / 'profile'}", "--dump-dom"]
+    flags += [f"--blink-settings=preferredColorScheme={0 if dark else 1}", *["--no-sandbox"] * (os.geteuid() == 0)]
+    ran = subprocess.run(
+        [chromium, *flags, (folder / "outer.html").as_uri()], capture_output=True, text=True, timeout=90
+    )
+    return json.loads(html.unescape(re.search("<body>(.*)</body>", ran.stdout, re.DOTALL)[1]))
+
+
+def luminance(colour):
+    channels = [int(value) / 255 for value in re.findall(r"\d+", colour)]
+    linear = [c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels]
+    return sum(weight * c for weight, c in zip((0.2126, 0.7152, 0.0722), linear, strict=True))
+
+
+def contrast(colours):
+    darker, lighter = sorted(map(luminance, colours))
+    return (lighter + 0.05) / (darker + 0.05)
+
+
+@pytest.mark.parametrize(("dark", "width"), [(False, 1200), (True, 420)])
+def test_report_is_drawn_to_scale_and_readable_and_keeps_users_text_as_text(tmp_path, dark, width):
+    seen = in_browser(as_html(timeline(HOSTILE)), tmp_path, dark, width)
+
+    assert seen["bars"] == {"task": [[0, 40]], "failed": [[50, 50]], "held": [[0, 40]], "reason": [[40, 10]]}
+    assert seen["active"] == 0
+    assert "<script>alert(1)</script>" in seen["text"]
+    assert seen["overflow"] == 0
+    assert (luminance(seen["page"]) < 0.1) == dark
+    assert min(map(contrast, seen["colours"])) >= 4.5
