@@ -10,6 +10,8 @@ from moorage.tekton.convert import to_v1
 from tests.sandbox.manifests import namespace
 from tests.tekton.cases import CASES, load, recorded
 
+SUCCEEDED = {"status": {"phase": "Succeeded"}}
+
 
 def settings_of(objects):
     return {o["metadata"]["name"]: o["data"] for o in objects if o["metadata"].get("name") in SETTINGS}
@@ -38,9 +40,6 @@ async def play(sandbox, case):
     [record] = await sandbox.until(ended, 60)
     assert record.succeeded, f"{case.stem}: {record.message}"
     return observed(record, sandbox.pods(namespace=case.stem))
-
-
-SUCCEEDED = {"status": {"phase": "Succeeded"}}
 
 
 def observed(run, pods):

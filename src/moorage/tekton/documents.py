@@ -1,5 +1,6 @@
 """YAML that is held in a field of an object: Tekton's settings, and what a resolver fetched."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -18,6 +19,9 @@ class _Loader(_Base):  # type: ignore[misc]
 # JSON has no dates, so Kubernetes leaves them as text.
 for _tag in ("timestamp", "value"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+# Go's YAML, unlike PyYAML, also takes single letters for true and false.
+_Loader.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile("^[yYnN]$"), list("yYnN"))
+_Loader.bool_values = {**_Loader.bool_values, "y": True, "n": False}
 
 
 @lru_cache(maxsize=256)

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Callable
+from copy import copy
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -231,20 +232,19 @@ def _apply_defaults(made: Containers, settings: Settings) -> None:
     """By name, then by prefix, then `default`, and only for containers that set nothing at all."""
     # Tekton gives all containers that match one entry the same map, so what a LimitRange then adds to a step's
     # requests also reaches the sidecars and init containers of that entry. Sharing the dicts here does the same.
-    entries = {key: (amounts(r.requests), amounts(r.limits)) for key, r in settings.container_resources.items()}
+    entries = {key: (copy(requests), limits) for key, (requests, limits) in settings.container_resources.items()}
     prefixes = sorted((key for key in entries if key.startswith("prefix-")), key=len, reverse=True)
     for container in made.init + made.steps + made.sidecars:
         if not (container.requests or container.limits):
             name = container.name
             keys = (name, *[key for key in prefixes if name.startswith(key[7:] + "-")], "default")
             if entry := next((entries[key] for key in keys if key in entries), None):
-                container.requests, container.limits = entry
+                requests, container.limits = entry
+                container.requests = {} if requests is None else requests
 
 
 def _apply_share(steps: list[Container], share: Amounts) -> None:
     for step in steps:
-        if not step.requests:
-            step.requests = dict(share)
         for resource, amount in share.items():
             if not step.requests.get(resource):
                 step.requests[resource] = amount

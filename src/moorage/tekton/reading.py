@@ -93,7 +93,8 @@ class Findings:
                 remedy = f"In tekton.dev/v1 it is {fields.RENAMED[name]}."
             self.refuse(origin.at(*path, name), f"Tekton has no field {name} in {where}. {remedy}")
 
-    def read_part(self, part: Any, kind: type[T], origin: Origin) -> T:
+    def read_part(self, part: Any, kind: type[T], origin: Origin, quoting: bool = False) -> T:
+        """With `quoting`, a number or a boolean is taken as text where text belongs."""
         try:
             msgspec.json.encode(part)
         except (TypeError, ValueError, RecursionError):
@@ -108,6 +109,10 @@ class Findings:
                 return msgspec.convert(part, kind)
             except msgspec.ValidationError as error:
                 path, problem = _explain(error, part, origin)
+                wants_text = str(error).startswith("Expected `str")
+            if quoting and wants_text and isinstance(_follow(part, path), int | float):
+                _follow(part, path[:-1])[path[-1]] = msgspec.json.encode(_follow(part, path)).decode()
+                continue
             self.refuse(origin.at(*path), problem)
             if not path:
                 break

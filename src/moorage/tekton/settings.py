@@ -3,7 +3,7 @@
 from typing import Any, TypeVar
 
 from moorage.tekton.catalog import Catalog
-from moorage.tekton.core import ConfigMap, PodTemplate, Requirements
+from moorage.tekton.core import Amounts, ConfigMap, PodTemplate, Requirements, amounts
 from moorage.tekton.reading import Findings, Origin
 from moorage.tekton.schema import Binding
 
@@ -68,11 +68,14 @@ class Settings:
 
     def _embedded(self, key: str, kind: type[T]) -> T | None:
         value = self._map(key)
-        return self._findings.read_part(value, kind, self._origin.at(key)) if value else None
+        return self._findings.read_part(value, kind, self._origin.at(key), quoting=True) if value else None
 
-    def _container_resources(self, key: str) -> dict[str, Requirements]:
-        read = {
-            str(name): self._findings.read_part(value or {}, Requirements, self._origin.at(key))
-            for name, value in self._map(key).items()
-        }
-        return {name: resources for name, resources in read.items() if resources.requests or resources.limits}
+    def _container_resources(self, key: str) -> dict[str, tuple[Amounts | None, Amounts]]:
+        """Requests and limits by entry. Requests that are not written are None, which Tekton tells from empty."""
+        entries = {}
+        for name, value in self._map(key).items():
+            read = self._findings.read_part(value or {}, Requirements, self._origin.at(key))
+            if read.requests or read.limits:
+                requests = None if value.get("requests") is None else amounts(read.requests)
+                entries[str(name)] = requests, amounts(read.limits)
+        return entries

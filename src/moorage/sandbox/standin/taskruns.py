@@ -33,6 +33,7 @@ from moorage.tekton.variables import Scope, param_values
 
 ON_ERROR = "pipeline.tekton.dev/pipeline-task-on-error"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+RELEASE = "pipeline.tekton.dev/release"
 CANCELLED = "TaskRunCancelled"
 QUOTA_SECONDS = 60
 
@@ -186,4 +187,5 @@ class _Attempt:
             labels = task.meta.labels | labels
             annotations = {key: value for key, value in task.meta.annotations.items() if key != LAST_APPLIED}
         labels |= meta.get("labels", {}) | ({"tekton.dev/task": task.meta.name} if task.meta else {})
-        self._obj = await self._store.add_metadata(self._obj, labels, annotations | meta.get("annotations", {}))
+        annotations |= meta.get("annotations", {}) | {RELEASE: "stand-in"}
+        self._obj = await self._store.add_metadata(self._obj, labels, annotations)
