@@ -1,0 +1,1 @@
+../charts/moorage/files/alerts.yaml
