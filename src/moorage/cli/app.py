@@ -1,29 +1,62 @@
 """The `moorage` command. Each subcommand imports its heavy parts when it runs, so that `plan` starts quickly."""
 
+import os
+import shlex
 import sys
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from moorage.cli.completion import VARIABLE, completion
 from moorage.cli.controller import controller
+from moorage.cli.manifests import manifests
+from moorage.cli.operate import doctor, explain, release, status
 from moorage.cli.plan import plan
 from moorage.cli.terminal import printable
 from moorage.cli.try_command import try_
 from moorage.model.errors import MoorageError
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+_PLUGINS = {"kubectl-moorage": "kubectl moorage", "tkn-moorage": "tkn moorage"}
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
 app.command("try")(try_)
-app.command()(plan)
-app.command()(controller)
+for command in (plan, doctor, manifests, status, explain, release, controller, completion):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"moorage {version('moorage')}")
+        raise typer.Exit
 
 
 @app.callback()
-def moorage() -> None:
+def moorage(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
     """Place the pods of Tekton PipelineRuns on nodes that fit the whole run."""
 
 
 def main() -> None:
     try:
-        app()
+        app(prog_name=_PLUGINS.get(Path(sys.argv[0]).stem, "moorage"), complete_var=VARIABLE)
     except MoorageError as error:
         print(f"moorage: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)
+
+
+def complete_for_kubectl() -> None:
+    """kubectl runs `kubectl_complete-moorage` with the words so far, and reads one candidate a line."""
+    words = ["moorage", *(sys.argv[1:] or [""])]
+    os.environ |= {VARIABLE: "complete_bash", "COMP_WORDS": shlex.join(words), "COMP_CWORD": str(len(words) - 1)}
+    main()

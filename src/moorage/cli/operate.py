@@ -1,0 +1,121 @@
+"""The arguments of the commands that operate a cluster. The work is in `operate_session`, which is slow to import."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec import Struct
+from typer import Argument, Option
+
+from moorage.cli import completion
+from moorage.model.errors import InputError
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    YAML = "yaml"
+
+
+class Target(Struct, frozen=True):
+    """Which cluster, and how to answer."""
+
+    kubeconfig: Path | None
+    context: str | None
+    moorage_namespace: str | None
+    tekton_namespace: str | None
+    output: Format
+    namespace: str | None = None
+
+
+Kubeconfig = Annotated[Path | None, Option(metavar="FILE", help="By default $KUBECONFIG, or ~/.kube/config.")]
+Context = Annotated[
+    str | None, Option(metavar="NAME", help="The kubeconfig's context.", autocompletion=completion.contexts)
+]
+Namespace = Annotated[
+    str | None,
+    Option("--namespace", "-n", metavar="NAME", help="By default the context's.", autocompletion=completion.namespaces),
+]
+Home = Annotated[str | None, Option(metavar="NAME", help="By default where it was installed, or moorage-system.")]
+TektonHome = Annotated[str | None, Option(metavar="NAME", help="By default the TektonConfig's, or tekton-pipelines.")]
+Output = Annotated[Format, Option("--output", "-o", help="How to print the answer.")]
+
+
+def doctor(
+    probe: Annotated[bool, Option(help="Test holds with two short-lived pods that request nothing.")] = True,
+    namespace: Namespace = None,
+    output: Output = Format.TEXT,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    moorage_namespace: Home = None,
+    tekton_namespace: TektonHome = None,
+) -> None:
+    """Check a cluster, before or after installing, and say what to change.
+
+    Until Moorage has its namespace, the probe's pods go in --namespace. Exits with 1 if a check fails.
+    """
+    from moorage.cli import operate_session as session
+
+    target = Target(kubeconfig, context, moorage_namespace, tekton_namespace, output, namespace)
+    raise typer.Exit(session.run(target, lambda visit: visit.doctor(probe)))
+
+
+def status(
+    namespace: Namespace = None,
+    all_namespaces: Annotated[bool, Option("--all-namespaces", "-A", help="List the runs of all namespaces.")] = False,
+    output: Output = Format.TEXT,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    moorage_namespace: Home = None,
+    tekton_namespace: TektonHome = None,
+) -> None:
+    """Show each node's room, and where each run is or what it waits for."""
+    from moorage.cli import operate_session as session
+
+    target = Target(kubeconfig, context, moorage_namespace, tekton_namespace, output, namespace)
+    raise typer.Exit(session.run(target, lambda visit: visit.status(all_namespaces)))
+
+
+def explain(
+    run: Annotated[
+        str | None,
+        Argument(metavar="RUN", help="NAME, pipelinerun/NAME or taskrun/NAME.", autocompletion=completion.runs),
+    ] = None,
+    last: Annotated[bool, Option("--last", "-L", help="Explain the namespace's newest run.")] = False,
+    namespace: Namespace = None,
+    output: Output = Format.TEXT,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    moorage_namespace: Home = None,
+    tekton_namespace: TektonHome = None,
+) -> None:
+    """Say why a run is where it is, or why it waits and what would fix it.
+
+    Also for runs under Tekton's own Affinity Assistant, on a cluster without Moorage. It only reads.
+    """
+    if bool(run) == last:
+        raise InputError("Name one run, or pass --last. `moorage status` lists those in flight.")
+    from moorage.cli import operate_session as session
+
+    target = Target(kubeconfig, context, moorage_namespace, tekton_namespace, output, namespace)
+    raise typer.Exit(session.run(target, lambda visit: visit.explain(run)))
+
+
+def release(
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would be done, and change nothing.")] = False,
+    force: Annotated[bool, Option("--force", help="Go on though a controller leads.")] = False,
+    output: Output = Format.TEXT,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    moorage_namespace: Home = None,
+    tekton_namespace: TektonHome = None,
+) -> None:
+    """With the controller down or gone, lift all gates and remove Moorage's pods.
+
+    It acts on the whole cluster. Exits with 1 if a controller leads, or if a write fails.
+    """
+    from moorage.cli import operate_session as session
+
+    target = Target(kubeconfig, context, moorage_namespace, tekton_namespace, output)
+    raise typer.Exit(session.run(target, lambda visit: visit.release(dry_run, force)))

@@ -1,0 +1,106 @@
+"""Connects to a cluster for one command, and prints its answer."""
+
+import asyncio
+import json
+import re
+import sys
+from collections.abc import Awaitable, Callable, Iterable
+
+import msgspec
+import typer
+import yaml
+
+from moorage.cli import operate_text as text
+from moorage.cli.operate import Format, Target
+from moorage.cli.plan import wants_colour
+from moorage.inspection.checks import Result
+from moorage.inspection.doctor import Doctor
+from moorage.inspection.explain import explain, find_run
+from moorage.inspection.release import Release, last_word, perform, steps_for
+from moorage.inspection.site import Site, find_site
+from moorage.inspection.snapshot import Snapshot
+from moorage.inspection.status import status
+from moorage.kube.client import Client
+from moorage.kube.config import Connection
+from moorage.model.errors import InputError, MoorageError
+from moorage.model.resources import Resources
+
+REQUEST_SECONDS = 20
+
+
+def run(target: Target, command: Callable[["Visit"], Awaitable[int]]) -> int:
+    for name in (target.namespace, target.moorage_namespace, target.tekton_namespace):
+        if name and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+            raise InputError(f"{name!r} cannot be the name of a namespace. Use a-z, 0-9 and -.")
+
+    async def connected() -> int:
+        async with Client(Connection.load(target.kubeconfig, target.context), REQUEST_SECONDS) as client:
+            site = await find_site(client, target.moorage_namespace, target.tekton_namespace)
+            return await command(Visit(client, site, target))
+
+    return asyncio.run(connected())
+
+
+class Visit:
+    """Each command gives its exit code."""
+
+    def __init__(self, client: Client, site: Site, target: Target) -> None:
+        self._client, self._site, self._output = client, site, target.output
+        self._namespace = target.namespace or client.connection.namespace
+
+    async def doctor(self, probe: bool) -> int:
+        checks = []
+        async for check in Doctor(self._client, self._site, self._namespace, probe).checks():
+            checks.append(check)
+            if self._output is Format.TEXT:
+                _print(text.check(check))
+        self._answer({"checks": checks}, text.diagnosis(checks))
+        return int(any(check.result is Result.FAILED for check in checks))
+
+    async def status(self, everywhere: bool) -> int:
+        namespace = None if everywhere else self._namespace
+        found = status(await Snapshot.read(self._client, self._site, namespace), namespace)
+        self._answer(found, text.status(found, namespace))
+        return 0
+
+    async def explain(self, name: str | None) -> int:
+        snapshot = await Snapshot.read(self._client, self._site, self._namespace)
+        found = await explain(self._client, snapshot, find_run(snapshot, self._namespace, name))
+        self._answer(found, text.explanation(found))
+        return 0
+
+    async def release(self, dry_run: bool, force: bool) -> int:
+        lead = self._site.leadership
+        if not (force or dry_run):
+            if lead.alive:
+                _warn(f"Waiting to see whether {lead.leader} still renews its Lease.")
+                lead = await last_word(self._client, self._site)
+            if not lead.gone:
+                stop = f"kubectl -n {self._site.namespace} scale deployment moorage --replicas 0"
+                who = f"The controller {lead.leader} leads" if lead.alive else "You may not read whether one leads"
+                raise MoorageError(f"{who}, and it would undo this. Stop it with `{stop}`, or pass --force.")
+        elif lead.alive:
+            _warn(f"The controller {lead.leader} leads, so it would make its pods again and gate new ones.")
+        snapshot = await Snapshot.read(self._client, self._site, None, needs_tekton=False)
+        done = Release(dry_run, steps_for(snapshot))
+        if not dry_run:
+            await perform(self._client, snapshot, done.steps)
+        self._answer(done, text.release(done))
+        return int(any(step.error for step in done.steps))
+
+    def _answer(self, value: object, lines: Iterable[str]) -> None:
+        if self._output is Format.TEXT:
+            _print(lines)
+            return
+        data = msgspec.json.decode(msgspec.json.encode(value, enc_hook=Resources.to_manifest))
+        as_json = self._output is Format.JSON
+        typer.echo(json.dumps(data, indent=2) if as_json else yaml.safe_dump(data, sort_keys=False).rstrip("\n"))
+
+
+def _print(lines: Iterable[str]) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    typer.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding), color=wants_colour())
+
+
+def _warn(message: str) -> None:
+    typer.echo(f"moorage: {text.plain(message)}", err=True)

@@ -1,0 +1,219 @@
+"""What `doctor`, `status`, `explain` and `release` print for people: plain lines, with colour only as an extra."""
+
+import shutil
+import textwrap
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from typer import style
+
+from moorage.cli.plan_text import amount
+from moorage.cli.terminal import printable
+from moorage.inspection.checks import Check, Result
+from moorage.inspection.explain import Explanation, Place
+from moorage.inspection.findings import Finding
+from moorage.inspection.release import Action, Release, Step
+from moorage.inspection.site import Leadership
+from moorage.inspection.snapshot import ASSISTANT, MOORAGE, SCHEDULER
+from moorage.inspection.status import NodeStatus, RunStatus, Status
+from moorage.model.resources import Resources
+from moorage.model.times import parse_time
+from moorage.planning.wording import by_reason, counted, listed
+
+Lines = Iterator[str]
+_COLOURS = {
+    **dict.fromkeys(("ok", "Running", "Succeeded"), "green"),
+    **dict.fromkeys(("warning", "Waiting"), "yellow"),
+    **dict.fromkeys(("failed", "Failed"), "red"),
+    "todo": "cyan",
+}
+_PLACERS = {
+    MOORAGE: "placed by Moorage",
+    ASSISTANT: "under Tekton's Affinity Assistant",
+    SCHEDULER: "left to the scheduler",
+}
+_MOST_REASONS, _MOST_EVENTS, _WIDEST = 12, 8, 120
+
+
+def plain(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def _hanging(head: str, text: str, indent: int | None = None) -> Lines:
+    """The text after the head, wrapped to the terminal. `indent` is the width of a head that has colour."""
+    indent = len(head) if indent is None else indent
+    width = max(min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST) - indent, 30)
+    # A command that is to be pasted stays whole.
+    prose, see, command = plain(text).partition(" See: ")
+    lines = textwrap.wrap(prose + see, width, break_long_words=False, break_on_hyphens=False) or [""]
+    for number, line in enumerate([*lines, *([command] if command else [])]):
+        yield ((" " * indent if number else head) + line).rstrip()
+
+
+def _table(rows: Sequence[Sequence[str]], indent: str = "") -> Lines:
+    """The first row is the heading."""
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for number, row in enumerate(cells):
+        padded = (_state(cell) + " " * (width - len(cell)) for cell, width in zip(row, widths, strict=True))
+        line = indent + "   ".join(padded).rstrip()
+        yield line if number else style(line, bold=True)
+
+
+def _state(word: str) -> str:
+    return style(word, fg=_COLOURS[word]) if word in _COLOURS else word
+
+
+def _age(since: float) -> str:
+    seconds = max(int(time.time() - since), 0)
+    unit, size = next(((u, s) for u, s in (("d", 86400), ("h", 3600), ("m", 60)) if seconds >= 2 * s), ("s", 1))
+    return f"{seconds // size}{unit}"
+
+
+def _amounts(room: Resources) -> str:
+    return ", ".join(f"{name} {amount(value, name)}" for name, value in sorted(room.items()))
+
+
+def check(found: Check) -> Lines:
+    indent = 21
+    head = _state(found.result.value) + " " * (9 - len(found.result)) + found.name.ljust(indent - 9)
+    yield from _hanging(head, f"{found.message} {found.remedy}", indent)
+    if found.command:
+        yield " " * (indent + 2) + style(plain(found.command), bold=True)
+
+
+def diagnosis(checks: Sequence[Check]) -> Lines:
+    tally = Counter(each.result for each in checks)
+    nouns = ((Result.FAILED, "failed check"), (Result.TODO, "step"), (Result.WARNING, "warning"))
+    parts = [counted(tally[r], noun) + (" to take" if r is Result.TODO else "") for r, noun in nouns if tally[r]]
+    yield ""
+    yield f"{listed(parts)}." if parts else "All is well."
+
+
+def status(found: Status, namespace: str | None) -> Lines:
+    yield _controller(found.controller)
+    yield ""
+    if found.nodes is None:
+        yield "You may not list nodes and all pods, so their room is left out."
+    else:
+        yield from _nodes(found.nodes) if found.nodes else ["The cluster has no node."]
+    yield ""
+    if not found.runs:
+        yield f"No run is in flight in namespace {namespace}. -A lists all." if namespace else "No run is in flight."
+        return
+    heading = ["NAMESPACE", "RUN", "STATE", "NODE", "KEPT", "WAITS FOR", "PLACED BY", "AGE"]
+    yield from _table([row[1 if namespace else 0 :] for row in (heading, *map(_run_row, found.runs))])
+    if waiting := [run for run in found.runs if run.reason]:
+        yield ""
+        for run in waiting[:_MOST_REASONS]:
+            yield from _hanging(plain(run.name if namespace else f"{run.namespace}/{run.name}") + ": ", run.message)
+        yield f"\n`moorage explain -n {plain(waiting[0].namespace)} {plain(waiting[0].name)}` goes node by node."
+
+
+def _controller(lead: Leadership) -> str:
+    return {
+        "leading": f"The controller {plain(lead.leader)} leads, in the mode {lead.mode}.",
+        "down": style("No controller leads.", fg="red") + " `moorage doctor` says what to do.",
+        "absent": "Moorage does not run in this cluster.",
+    }.get(lead.state, "You may not read whether a controller leads.")
+
+
+def _nodes(nodes: Sequence[NodeStatus]) -> Lines:
+    devices = sorted({name for node in nodes for name in (*node.used, *node.held) if "/" in name})
+    resources = ["cpu", "memory", *devices]
+    rows = [["NODE", "STATE", "RUNS"]]
+    rows[0] += [word for name in resources for word in (f"{name.rpartition('/')[2].upper()} USED", "HELD", "FREE")]
+    for node in nodes:
+        parts = (node.used, node.held, node.free)
+        amounts = [amount(part[name], name) if part[name] else "-" for name in resources for part in parts]
+        rows.append([node.name, node.state, str(len(node.runs) or "-"), *amounts])
+    return _table(rows)
+
+
+def _run_row(run: RunStatus) -> list[str]:
+    name = run.name if run.kind == "PipelineRun" else f"taskrun/{run.name}"
+    cells = [listed(run.nodes, most=2), _amounts(run.kept), run.reason]
+    return [run.namespace, name, run.state, *(cell or "-" for cell in cells), run.placed_by, _age(run.created)]
+
+
+def explanation(found: Explanation) -> Lines:
+    title = style(plain(f"{found.kind} {found.namespace}/{found.name}"), bold=True)
+    yield f"{title}: {_state(found.state)}, {_PLACERS[found.placed_by]}"
+    if found.tekton_said and found.state not in ("Waiting", "Running"):
+        yield from _hanging("  Tekton says: ", found.tekton_said)
+    for place in found.places:
+        yield from _hanging(f"  On node {plain(place.node)}: ", _place(place))
+    for finding in found.findings:
+        yield from _finding(finding)
+    current = {finding.cause for finding in found.findings}
+    if events := [event for event in found.events if event.message not in current][-_MOST_EVENTS:]:
+        yield "\n" + style("What Moorage has said", bold=True)
+        width = max(len(plain(event.reason)) for event in events)
+        for event in events:
+            head = f"  {_age(parse_time(event.time)):>4} ago  {plain(event.reason):{width}}  "
+            yield from _hanging(head, event.message)
+    for note in found.notes:
+        yield ""
+        yield from _hanging("Note: ", note)
+
+
+def _place(place: Place) -> str:
+    parts = [
+        f"{listed(place.ended)} ended" if place.ended else "",
+        f"{listed(place.running)} under way" if place.running else "",
+        f"room kept for {_amounts(place.kept)}" if place.kept else "",
+    ]
+    return "; ".join(filter(None, parts)) or "no task yet"
+
+
+def _finding(finding: Finding) -> Lines:
+    yield "\n" + style("Why it waits: ", bold=True) + style(plain(finding.reason), fg="yellow", bold=True)
+    yield from _hanging("  ", finding.cause)
+    if finding.nodes:
+        yield "\n" + style("Node by node", bold=True)
+        rows = by_reason({each.node: each.why for each in finding.nodes[1:]}, _MOST_REASONS)
+        first = finding.nodes[0]
+        # A node that stands alone, such as the assistant's, stays on top however many others there are.
+        if all(each.why != first.why for each in finding.nodes[1:]):
+            rows.insert(0, (first.node, first.why))
+        else:
+            rows = by_reason({each.node: each.why for each in finding.nodes}, _MOST_REASONS)
+        width = min(max(len(names) for names, _ in rows), 40)
+        for names, why in rows:
+            if len(names) > width:
+                yield f"  {plain(names)}"
+            yield from _hanging(f"  {plain(names) if len(names) <= width else '':{width}}  ", why)
+    if finding.fixes:
+        yield "\n" + style("What would fix it", bold=True)
+        for fix in finding.fixes:
+            yield from _hanging("  - ", fix)
+    if finding.scheduler_said:
+        yield ""
+        yield from _hanging("The scheduler says: ", finding.scheduler_said)
+
+
+def release(done: Release) -> Lines:
+    if not done.steps:
+        yield "There is nothing to release: no pod is gated, and Moorage has none."
+        return
+    rows = [[step.action.value, step.what, f"{step.namespace}/{step.name}", _detail(step)] for step in done.steps]
+    yield from _table([["ACTION", "WHAT", "NAME", "DETAIL"], *rows])
+    tally = Counter(step.action for step in done.steps if not step.error)
+    gates, pods = counted(tally[Action.UNGATE], "gate"), counted(tally[Action.DELETE], "pod")
+    yield ""
+    yield (
+        f"Would lift {gates} and delete {pods}. Nothing was changed."
+        if done.dry_run
+        else f"Lifted {gates} and deleted {pods}."
+    )
+    if failed := sum(bool(step.error) for step in done.steps):
+        yield style(f"{counted(failed, 'step')} failed. It is safe to run this again.", fg="red")
+
+
+def _detail(step: Step) -> str:
+    if step.error:
+        return f"FAILED: {step.error}"
+    if step.action is Action.CLEAR:
+        return "its annotation of why it waits"
+    return f"pinned to node {step.node}: {step.why}" if step.node else step.why

@@ -1,0 +1,48 @@
+"""One cause of a run's wait, with what would fix it."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from moorage.inspection.nodes import Bar, Verdict, Want, having
+from moorage.model.resources import PODS
+from moorage.planning.diagnosis import listing
+
+
+class Finding(Struct, rename="camel"):
+    tasks: list[str]
+    reason: str
+    cause: str
+    fixes: list[str] = []
+    nodes: list[Verdict] = []
+    scheduler_said: str = ""
+
+
+def size_of(want: Want) -> str:
+    size = want.size.without(PODS)
+    return str(size) if size else "a pod slot"
+
+
+def fixes_for(want: Want, found: Sequence[Verdict]) -> list[str]:
+    """From what bars each node, the smallest change first."""
+    fixes = []
+    if nodes := having(found, Bar.BUSY):
+        fixes.append(f"Wait for other runs on {listing('node', nodes)}, or cancel one.")
+    if nodes := having(found, Bar.TAKEN):
+        fixes.append(f"Move other pods off {listing('node', nodes)}.")
+    if having(found, Bar.CLAIM):
+        fixes.append("Let the pod that has the claim end, or give this run a claim of its own.")
+    if nodes := having(found, Bar.VOLUME):
+        fixes.append(f"Start the run again with a new claim, which can be made for {listing('node', nodes)}.")
+    unsuited = [each for each in found if each.bar is Bar.UNSUITED]
+    for sign, fix in (
+        ("is cordoned", "Uncordon {}."),
+        ("is not ready", "Repair {}."),
+        ("has the taint", "Tolerate the taint of {} in the run's pod template."),
+        ("does not match", "Correct the run's node selector or affinity, or label {} to match."),
+    ):
+        if nodes := [each.node for each in unsuited if each.why.startswith(sign)]:
+            fixes.append(fix.format(listing("node", nodes)))
+    if found and not having(found, Bar.NONE, Bar.CLAIM):
+        fixes.append(f"Add a suitable node with room for {size_of(want)}, or lower the requests.")
+    return fixes
