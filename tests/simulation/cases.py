@@ -49,6 +49,8 @@ class Case:
     autoscaler: bool
     old_scheduler: bool
     lag: float
+    envy: float
+    """The chance that a task's start brings a pod that wants its room."""
     mishaps: list = field(default_factory=list)
 
 
@@ -86,6 +88,7 @@ def random_case(rng):
         autoscaler=rng.random() < 0.2,
         old_scheduler=rng.random() < 0.3,
         lag=rng.choice([0.002, 0.02, 0.2]),
+        envy=rng.choice([0, 0, 0.1, 0.5]),
         mishaps=sorted((rng.uniform(0, 30), rng.choice(MISHAPS)) for _ in range(rng.randint(0, 7))),
     )
 

@@ -7,14 +7,14 @@ from msgspec.structs import replace
 from moorage.model import autoscaling
 from moorage.model.constraints import Constraints, Taint
 from moorage.model.pods import Phase, Pod, Role
-from moorage.model.resources import SLOT
+from moorage.model.resources import SLOT, Resources
 from moorage.model.selectors import HOSTNAME
 from moorage.model.storage import StorageClass, VolumeClaim
 from moorage.model.tasks import Access
 from moorage.model.tenants import Quota
 from tests.simulation.cases import random_case, random_node, size
 from tests.simulation.controller import Replica
-from tests.simulation.kubernetes import Autoscaler, Kubelets, Quotas, Scheduler
+from tests.simulation.kubernetes import Autoscaler, Kubelets, Quotas, Scheduler, total
 from tests.simulation.promises import Broken, Promises, require
 from tests.simulation.tekton import PipelineRun
 from tests.simulation.world import World
@@ -77,7 +77,7 @@ class Simulation:
             world.after(run.case.at, run.start)
         for when, mishap in self.case.mishaps:
             world.after(when, self._befall, mishap)
-        world.listeners.append(self._note_progress)
+        world.listeners += [self._note_progress, self._covet]
         self._patrol()
         world.run(MISHAPS_END)
         while not self._all_over() and world.now < self._progress + QUIET:
@@ -108,6 +108,14 @@ class Simulation:
     def _note_progress(self, kind, identity, old, new):
         if kind == "pods" and new and new.role is not Role.SCOUT and new.node and new.role is not Role.ANCHOR:
             self._progress = self.world.now
+
+    def _covet(self, kind, identity, old, new):
+        """Sends a pod for all the memory that a task's node will have free when that task ends."""
+        starts = kind == "pods" and old and new and new.role is Role.TASK and new.node and not old.node
+        if starts and self.world.rng.random() < self.case.envy:
+            node = self.world.nodes[new.node]
+            others = total(pod for pod in self.world.on(node.name) if pod.uid != new.uid)
+            self._other_pod(Resources({"memory": (node.allocatable - others)["memory"]}), self.world.rng.uniform(1, 8))
 
     def _patrol(self):
         self.promises.patrol()

@@ -33,7 +33,7 @@ class Promises:
         self.world.listeners.append(self._see)
 
     def excuse(self, node, seconds=0):
-        """Room can be lost there for now: to preemption, or because a webhook's write failed."""
+        """Room can be lost there for now: to a pod of higher priority, or because a webhook's write failed."""
         self._excused[node] = max(self._excused[node], self.world.now + seconds + 25)
 
     def run_of(self, pod):
@@ -130,6 +130,8 @@ class Promises:
         node, run = self.world.nodes[name], self.run_of(pod)
         if pod.role is Role.OTHER:
             self._check_room_is_kept(pod, node)
+            if pod.priority > 0:
+                self.excuse(name)
         if run is None or run.uid in self.slipped or run.over:
             return
         self._check_claims(pod, name)

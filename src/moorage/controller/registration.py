@@ -93,6 +93,7 @@ class Registration:
                     authority.serve(self.tls, hosts)
                     serving = authority.certificate_pem
                     self.certified.set()
+                    log.info("serving a new certificate")
             await self._to_serve.wait()
 
     async def maintain(self, serving: asyncio.Event, may_write: Callable[[], bool]) -> None:

@@ -21,6 +21,7 @@ from moorage.planning.request import Request, Requests
 from moorage.planning.room import Room
 from moorage.planning.runs import GroupState
 from moorage.planning.volumes import topology
+from moorage.planning.wording import listed
 from moorage.planning.writes import Wait
 
 LISTED = 3
@@ -30,11 +31,7 @@ SURVEYED = 200
 def listing(noun: str, names: Iterable[str]) -> str:
     """`task a`, `tasks a and b`, or `tasks a, b, c and 4 more`."""
     names = list(dict.fromkeys(names))
-    if len(names) == 1:
-        return f"{noun} {names[0]}"
-    if len(names) > LISTED + 1:
-        names[LISTED:] = [f"{len(names) - LISTED} more"]
-    return f"{noun}s {', '.join(names[:-1])} and {names[-1]}"
+    return f"{noun}{'s' * (len(names) > 1)} {listed(names, LISTED + 1)}"
 
 
 def tasks_named(tasks: Sequence[Task]) -> str:

@@ -90,6 +90,11 @@ class GroupState:
         return replace(self, tasks=(), left={}, pods=pods, task_of={}, anchor=anchor, blocked=False, guests=())
 
 
+def group_id(run_uid: str, first_task: str) -> str:
+    """It is stored in labels and in anchors' names. The NUL keeps `ab` + `c` apart from `a` + `bc`."""
+    return hashlib.sha256(f"{run_uid}\0{first_task}".encode()).hexdigest()[:16]
+
+
 def floor_of(tasks: Iterable[Task]) -> Resources:
     """The least room in which the tasks can run, one pod at a time."""
     largest = NOTHING
@@ -295,8 +300,7 @@ class _Progress:
 
     def of(self, group: Group, arrival: int, unsure: bool) -> GroupState | None:
         run, graph = self._state.run, self._layout.graph
-        # The NUL keeps `ab` + `c` apart from `a` + `bc`.
-        id = hashlib.sha256(f"{run.uid}\0{group.tasks[0].name}".encode()).hexdigest()[:16]
+        id = group_id(run.uid, group.tasks[0].name)
         anchor = next((pod for pod in self._state.anchors if pod.group == id), None)
         pods = sorted((pod for task in group.tasks for pod in self._pods.get(task.name, ())), key=_age)
         model = pods[-1] if pods else anchor

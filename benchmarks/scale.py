@@ -1,0 +1,95 @@
+"""The controller in a replayed cluster at Kubernetes' limit of 5,000 nodes and 150,000 pods, and at a tenth of it."""
+
+import asyncio
+import base64
+import json
+import statistics
+import sys
+import time
+
+from benchmarks.replay.stage import Stage
+
+FULL = (5000, 150_000, 2000)
+TENTH = (500, 15_000, 200)
+EVENTS_A_SECOND = 5000
+EVENT_SECONDS = 20
+
+
+async def decisions(stage):
+    """Mean milliseconds to choose a group's node, and to decide a node's next step, over 300 runs in a row."""
+    await stage.runs.play_many(20, 1)
+    before = await stage.metrics()
+    await stage.runs.play_many(300, 1)
+    after = await stage.metrics()
+
+    def mean(kind):
+        total, count = (f"moorage_decision_seconds_{part} {kind}" for part in ("sum", "count"))
+        return 1000 * (after[total] - before[total]) / (after[count] - before[count])
+
+    return mean("group"), mean("node")
+
+
+async def follow_events(stage):
+    """How far behind it is, in seconds, after a steady stream of pod events, and the share of a core that took."""
+    before, began, sent = await stage.metrics(), time.monotonic(), 0
+    while sent < EVENTS_A_SECOND * EVENT_SECONDS:
+        await asyncio.sleep(0.01)
+        due = min(int((time.monotonic() - began) * EVENTS_A_SECOND), EVENTS_A_SECOND * EVENT_SECONDS)
+        stage.server.churn(replaced := (due - sent) // 5)
+        sent += replaced * 5
+    ended = time.monotonic()
+
+    async def caught_up():
+        return (await stage.metrics())["moorage_watch_events_total"] >= before["moorage_watch_events_total"] + sent
+
+    await stage.until(caught_up)
+    behind, cpu = time.monotonic() - ended, "process_cpu_seconds_total"
+    return behind, ((await stage.metrics())[cpu] - before[cpu]) / (time.monotonic() - began)
+
+
+async def webhook_p99(stage, relisting):
+    [configuration] = stage.server.stored["mutatingwebhookconfigurations"].values()
+    command = (
+        sys.executable,
+        "-m",
+        "benchmarks.replay.admissions",
+        str(stage.webhook_port),
+        "60" if relisting else "10",
+    )
+    load = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.PIPE, stdout=asyncio.subprocess.PIPE)
+    load.stdin.write(base64.b64decode(configuration["webhooks"][0]["clientConfig"]["caBundle"]))
+    load.stdin.close()
+    await load.stdout.readline()
+    if relisting:
+        stage.server.expire_pod_watch()
+        await asyncio.wait_for(stage.server.listed_pods.wait(), 55)
+        await asyncio.sleep(0.5)
+        load.terminate()
+    latencies = json.loads(await load.stdout.read())
+    await load.wait()
+    return 1000 * statistics.quantiles(latencies, n=100)[98]
+
+
+async def measure():
+    figures = {}
+    async with (tenth := Stage(*TENTH)).running():
+        small = await decisions(tenth)
+    async with (stage := Stage(*FULL)).running() as ready:
+        figures["ready_s"] = ready
+        large = await decisions(stage)
+        for name, ours, theirs in zip(("choose_node", "tend_node"), large, small, strict=True):
+            figures |= {f"{name}_ms": ours, f"{name}_at_a_tenth_ms": theirs, f"{name}_ratio": ours / theirs}
+        figures["behind_events_s"], figures["events_core_share"] = await follow_events(stage)
+        figures["gate_p99_ms"] = await webhook_p99(stage, relisting=False)
+        figures["gate_p99_relisting_ms"] = await webhook_p99(stage, relisting=True)
+        figures["peak_memory_mb"] = stage.memory("VmHWM")
+    return figures
+
+
+async def measure_endurance():
+    async with (stage := Stage(100, 3000, 0)).running():
+        await stage.runs.play_many(1000, 10)
+        early = stage.memory("VmRSS")
+        await stage.runs.play_many(9000, 10)
+        late = stage.memory("VmRSS")
+    return {"memory_after_1000_runs_mb": early, "memory_after_10000_runs_mb": late, "memory_growth_mb": late - early}
