@@ -281,9 +281,14 @@ async def test_tasks_that_repel_each_other_take_turns_on_their_berth(sandbox, co
 
 async def test_node_whose_anchor_the_scheduler_refuses_is_ruled_out(sandbox, controller):
     # Only the scheduler knows of attach limits.
-    driver = {"name": storage_class()["provisioner"], "nodeID": "tight", "allocatable": {"count": 1}}
+    driver = {"name": "disk.example", "nodeID": "tight", "allocatable": {"count": 1}}
     limit = {"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": "tight"}}
-    await sandbox.apply(storage_class(), node("tight", "4Gi"), node("roomy"), {**limit, "spec": {"drivers": [driver]}})
+    await sandbox.apply(
+        storage_class(provisioner="disk.example"),
+        node("tight", "4Gi"),
+        node("roomy"),
+        {**limit, "spec": {"drivers": [driver]}},
+    )
     await sandbox.apply(pipeline_run("run", task("t", "1Gi", ["one", "two"])))
     await succeed(sandbox, "run")
 

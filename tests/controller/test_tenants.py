@@ -28,6 +28,11 @@ def limit_range(**bounds):
     return namespaced("LimitRange", "bounds", {"limits": [{"type": "Container", **bounds}]})
 
 
+def memory_quota(amount):
+    """With the default that Tekton's init container needs under such a quota."""
+    return limit_range(defaultRequest={"memory": "64Mi"}), quota(requests_memory=amount)
+
+
 async def test_anchor_passes_limit_ranges_and_restricted_pod_security(sandbox, controller):
     bounds = limit_range(min={"memory": "128Mi"}, max={"cpu": "4"}, maxLimitRequestRatio={"cpu": "4"})
     await sandbox.apply(storage_class(), node("a", "32Gi"), bounds, build(size="128Mi"))
@@ -49,7 +54,7 @@ async def test_run_goes_without_an_anchor_where_the_quota_has_no_room_for_one(sa
 
 
 async def test_task_run_that_a_quota_refused_is_woken_and_holds_nothing_meanwhile(sandbox, controller):
-    await sandbox.apply(storage_class(), node("a", "64Gi"), quota(requests_memory="24Gi"))
+    await sandbox.apply(storage_class(), node("a", "64Gi"), *memory_quota("24Gi"))
     await sandbox.apply(
         pipeline_run("run", task("clone", "1Gi", "src", seconds=FOREVER), task("build", "20Gi", "src", "clone"))
     )
@@ -66,7 +71,7 @@ async def test_task_run_that_a_quota_refused_is_woken_and_holds_nothing_meanwhil
 
 async def test_held_room_stays_within_the_quota_and_the_cap(sandbox):
     await sandbox.start_controller("--max-held-per-namespace=memory=30Gi")
-    await sandbox.apply(storage_class(), node("a", "256Gi"), namespace("open"), quota(requests_memory="10Gi"))
+    await sandbox.apply(storage_class(), node("a", "256Gi"), namespace("open"), *memory_quota("10Gi"))
     wide = [task(name, "8Gi", "src", "clone") for name in "xyz"]
     await sandbox.apply(pipeline_run("tight", task("clone", "1Gi", "src", seconds=FOREVER), *wide))
     await until_held(sandbox, "9Gi")

@@ -11,6 +11,7 @@ from moorage.controller.probe import holds_are_honoured, probe_node
 from moorage.controller.writer import Writer
 from moorage.kube.client import Client
 from moorage.kube.lease import LeaseWatch
+from moorage.kube.waiting import at_most
 from moorage.model import names
 from moorage.model.errors import MoorageError
 from moorage.model.pods import Pod
@@ -65,8 +66,7 @@ async def remind_scheduler(lease: LeaseWatch, mirror: Mirror, writer: Writer) ->
 
     while True:
         lease.changed.clear()
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(lease.changed.wait(), 0.25)
+        await at_most(0.25, lease.changed)
         in_doubt = not lease.holder or lease.age > OVERDUE
         if lease.holder != holder or (in_doubt and time.monotonic() - touched >= 1):
             holder, touched = lease.holder, time.monotonic()

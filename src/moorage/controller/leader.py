@@ -10,6 +10,7 @@ from moorage.controller.metrics import Metrics
 from moorage.controller.mirror import Mirror
 from moorage.controller.options import Options
 from moorage.controller.writer import Writer
+from moorage.kube.waiting import at_most
 from moorage.kube.watch import Breather
 from moorage.model.errors import MoorageError
 from moorage.model.pods import Role
@@ -64,13 +65,11 @@ class Leader:
             self._metrics.planner = None
 
     async def _rest(self, seconds: float) -> None:
-        changed = self._mirror.changed
-        if seconds <= 0:
+        if seconds > 0:
+            # The event loop's timers have a grain of a millisecond, and may ring that much early.
+            await at_most(min(seconds, 60) + 0.001, self._mirror.changed)
+        else:
             await asyncio.sleep(0)
-            return
-        alarm = asyncio.get_running_loop().call_later(min(seconds, 60) + 0.001, changed.set)
-        await changed.wait()
-        alarm.cancel()
 
     async def _perform(self, batch: Batch) -> None:
         gated_since = {w: self._mirror.gated_since.get(w.pod.uid) for w in batch.writes if isinstance(w, Ungate)}

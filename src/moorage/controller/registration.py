@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import contextlib
 import logging
 import ssl
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from moorage.controller.webhooks import GATE_PATH, TAKE_BACK_PATH
 from moorage.kube.certificates import Authority
 from moorage.kube.client import Client
 from moorage.kube.paths import collection_of, path, path_of
+from moorage.kube.waiting import at_most
 from moorage.kube.watch import Watch, as_manifest
 from moorage.model import names
 from moorage.model.errors import Manifest, MoorageError
@@ -108,8 +108,7 @@ class Registration:
             except MoorageError as error:
                 log.warning("webhooks not registered", extra={"error": str(error)})
                 pause = 1
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._to_write.wait(), pause)
+            await at_most(pause, self._to_write)
             # Should another controller keep changing the configuration back, this keeps the quarrel slow.
             await asyncio.sleep(0.5)
 

@@ -9,8 +9,7 @@ import secrets
 import socket
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -27,6 +26,7 @@ from moorage.kube.client import ApiError, Client
 from moorage.kube.config import Connection
 from moorage.kube.lease import Election, LeaseWatch
 from moorage.kube.paths import path
+from moorage.kube.waiting import race
 from moorage.model import names
 from moorage.model.errors import InputError, MoorageError
 from moorage.model.times import format_time, parse_time
@@ -48,7 +48,7 @@ async def kubernetes_minor(client: Client) -> int:
 
 async def serve(connection: Connection, options: Options, stop: asyncio.Event) -> None:
     async with Client(connection, REQUEST_SECONDS) as client:
-        await _race(Replica(client, options).run(), stop.wait())
+        await race(Replica(client, options).run(), stop.wait())
 
 
 class Replica:
@@ -71,7 +71,7 @@ class Replica:
             if self._options.metrics_listen:
                 await stack.enter_async_context(_server(self._status, self._options.metrics_listen, "--metrics-listen"))
             try:
-                await _race(self._mirror.run(), *(watch.run() for watch in watches), self._work(stack))
+                await race(self._mirror.run(), *(watch.run() for watch in watches), self._work(stack))
             finally:
                 await self._election.resign()
 
@@ -100,7 +100,7 @@ class Replica:
             await watch.synced.wait()
         # What the lists built stays, and a full collection over it would stall the webhooks.
         gc.freeze()
-        await _race(self._registration.follow(), self._serve_webhooks(stack), self._campaign())
+        await race(self._registration.follow(), self._serve_webhooks(stack), self._campaign())
 
     async def _serve_webhooks(self, stack: contextlib.AsyncExitStack) -> None:
         # Any replica takes room back, whoever leads.
@@ -116,9 +116,9 @@ class Replica:
 
     async def _campaign(self) -> None:
         while True:
-            await _race(self._election.win(), self._stand_by())
+            await race(self._election.win(), self._stand_by())
             log.info("leading")
-            await _race(self._election.hold(), self._lead())
+            await race(self._election.hold(), self._lead())
             log.warning("no longer leading")
 
     async def _stand_by(self) -> None:
@@ -145,7 +145,7 @@ class Replica:
             await asyncio.gather(probe_holds(self._client, options, mirror), *reminders, asyncio.Event().wait())
 
         leader = Leader(options, mirror, writer, self._metrics)
-        await _race(leader.run(), self._registration.maintain(self._serving, may_write), guard_holds())
+        await race(leader.run(), self._registration.maintain(self._serving, may_write), guard_holds())
 
     def _policy(self, notes: dict[str, str]) -> dict[str, str]:
         """A run that ended under another mode, or before Moorage had its namespace, keeps its claims."""
@@ -185,16 +185,3 @@ async def _server(
         yield
     finally:
         await runner.cleanup()
-
-
-async def _race(*work: Coroutine[Any, Any, object]) -> None:
-    """Runs them all until one ends or fails, and then cancels the others."""
-    tasks = [asyncio.create_task(one) for one in work]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-    for task in done:
-        task.result()

@@ -155,7 +155,8 @@ class Webhooks:
             return []
         if hold := take_back(mirror.cluster, mirror.runs, pod.spec.node_name, pod.metadata.uid, phase == "Failed"):
             try:
-                await asyncio.wait_for(self._writer.write(hold), TAKE_BACK_SECONDS)
+                async with asyncio.timeout(TAKE_BACK_SECONDS):
+                    await self._writer.write(hold)
             except (MoorageError, TimeoutError) as error:
                 if not (isinstance(error, ApiError) and error.status == 409):
                     log.warning("room not taken back", extra={"node": hold.node, "error": str(error)})

@@ -1,7 +1,6 @@
 """Leader election with a Lease. As in client-go, ages are judged by this process's clock alone."""
 
 import asyncio
-import contextlib
 import logging
 import math
 import time
@@ -9,6 +8,7 @@ from collections.abc import Callable
 
 from moorage.kube.client import Client
 from moorage.kube.paths import path
+from moorage.kube.waiting import at_most
 from moorage.kube.watch import Watch, as_manifest
 from moorage.model.errors import Manifest, MoorageError
 from moorage.model.times import format_time
@@ -85,8 +85,7 @@ class Election:
             wait = 0 if self.seen.holder == self.identity else self.seen.time_left
             if wait <= 0 and await self._write(self.identity):
                 return
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.seen.changed.wait(), wait if wait > 0 else 0.5)
+            await at_most(wait if wait > 0 else 0.5, self.seen.changed)
 
     async def hold(self) -> None:
         """Renews until that fails for too long."""

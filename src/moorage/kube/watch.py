@@ -20,12 +20,12 @@ __all__ = ["Breather", "Decode", "Identity", "Json", "Watch", "as_manifest", "id
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-PAGE = 500
+PAGE = 250
 # The server sends a bookmark about once a minute, so a watch that is silent for longer has lost its connection.
 SILENCE_SECONDS = 90
 WATCH_SECONDS = 300
 # Decoding stops for other work this often, which bounds what a relist adds to a webhook's latency.
-SLICE_SECONDS = 0.001
+SLICE_SECONDS = 0.0004
 ABSENT_SECONDS = 15
 
 
