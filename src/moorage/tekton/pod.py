@@ -17,7 +17,7 @@ from moorage.tekton.schema import Binding, Param, Step, TaskRunSpec, TaskSpec, V
 from moorage.tekton.settings import Settings
 from moorage.tekton.variables import Scope, encode, task_scope
 
-RESULTS_SIDECAR = Step("tekton-log-results")
+RESULTS_SIDECAR = Step(name="tekton-log-results")
 _OWN = Step()
 
 

@@ -91,24 +91,29 @@ class Variable(Part):
     value_from: Manifest | None = None
 
 
-class Step(Part):
-    """Also a sidecar, a step template, and what a run overrides of a step."""
+class Action(Part):
+    """What a StepAction gives to the step that refers to it."""
 
-    name: str = ""
     image: str = ""
     command: list[str] = []
     args: list[str] = []
     script: str = ""
     working_dir: str = ""
     env: list[Variable] = []
-    compute_resources: Requirements | None = None
     security_context: Manifest | None = None
     volume_mounts: list[Manifest] = []
+    results: list[Declaration] = []
+
+
+class Step(Action):
+    """Also a sidecar, a step template, and what a run overrides of a step."""
+
+    name: str = ""
+    compute_resources: Requirements | None = None
     workspaces: list[Workspace] = []
     on_error: str = ""
     ref: Ref | None = None
     params: list[Param] = []
-    results: list[Declaration] = []
 
     def texts(self) -> list[str]:
         """Where Tekton looks for references to results and workspaces."""
@@ -271,17 +276,8 @@ class Pipeline(Struct):
     spec: PipelineSpec = field(default_factory=PipelineSpec)
 
 
-class ActionSpec(Part):
-    image: str = ""
-    command: list[str] = []
-    args: list[str] = []
-    script: str = ""
-    working_dir: str = ""
-    env: list[Variable] = []
-    security_context: Manifest | None = None
-    volume_mounts: list[Manifest] = []
+class ActionSpec(Action):
     params: list[Declaration] = []
-    results: list[Declaration] = []
 
 
 class StepAction(Struct):
