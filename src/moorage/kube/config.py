@@ -172,6 +172,11 @@ def _refuse_unsupported(server: str, cluster: Manifest, user: Manifest) -> None:
                 f"The kubeconfig sets {field}, which Moorage does not support. Run `kubectl proxy`, and use a "
                 "kubeconfig whose server is its address."
             )
+    certificate, key = (
+        user.get(f"client-{part}") or user.get(f"client-{part}-data") for part in ("certificate", "key")
+    )
+    if certificate and not key:
+        raise ConfigError("its user has a client certificate but no client-key")
     if not server.startswith(("https://", "http://")):
         raise ConfigError(f"its server {server!r} does not begin with https://")
 
