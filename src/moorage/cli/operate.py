@@ -55,10 +55,10 @@ def doctor(
 
     Until Moorage has its namespace, the probe's pods go in --namespace. Exits with 1 if a check fails.
     """
-    from moorage.cli import operate_session as session
+    from moorage.cli.operate_session import run_against
 
     target = Target(kubeconfig, context, moorage_namespace, tekton_namespace, output, namespace)
-    raise typer.Exit(session.run(target, lambda visit: visit.doctor(probe)))
+    raise typer.Exit(run_against(target, lambda session: session.doctor(probe)))
 
 
 def status(
@@ -71,10 +71,10 @@ def status(
     tekton_namespace: TektonHome = None,
 ) -> None:
     """Show each node's room, and where each run is or what it waits for."""
-    from moorage.cli import operate_session as session
+    from moorage.cli.operate_session import run_against
 
     target = Target(kubeconfig, context, moorage_namespace, tekton_namespace, output, namespace)
-    raise typer.Exit(session.run(target, lambda visit: visit.status(all_namespaces)))
+    raise typer.Exit(run_against(target, lambda session: session.status(all_namespaces)))
 
 
 def explain(
@@ -96,10 +96,10 @@ def explain(
     """
     if bool(run) == last:
         raise InputError("Name one run, or pass --last. `moorage status` lists those in flight.")
-    from moorage.cli import operate_session as session
+    from moorage.cli.operate_session import run_against
 
     target = Target(kubeconfig, context, moorage_namespace, tekton_namespace, output, namespace)
-    raise typer.Exit(session.run(target, lambda visit: visit.explain(run)))
+    raise typer.Exit(run_against(target, lambda session: session.explain(run)))
 
 
 def release(
@@ -115,7 +115,7 @@ def release(
 
     It acts on the whole cluster. Exits with 1 if a controller leads, or if a write fails.
     """
-    from moorage.cli import operate_session as session
+    from moorage.cli.operate_session import run_against
 
     target = Target(kubeconfig, context, moorage_namespace, tekton_namespace, output)
-    raise typer.Exit(session.run(target, lambda visit: visit.release(dry_run, force)))
+    raise typer.Exit(run_against(target, lambda session: session.release(dry_run, force)))

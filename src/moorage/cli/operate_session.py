@@ -26,22 +26,23 @@ from moorage.model.errors import InputError, MoorageError
 from moorage.model.resources import Resources
 
 REQUEST_SECONDS = 20
+Command = Callable[["Session"], Awaitable[int]]
 
 
-def run(target: Target, command: Callable[["Visit"], Awaitable[int]]) -> int:
+def run_against(target: Target, command: Command) -> int:
     for name in (target.namespace, target.moorage_namespace, target.tekton_namespace):
         if name and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
             raise InputError(f"{name!r} cannot be the name of a namespace. Use a-z, 0-9 and -.")
-
-    async def connected() -> int:
-        async with Client(Connection.load(target.kubeconfig, target.context), REQUEST_SECONDS) as client:
-            site = await find_site(client, target.moorage_namespace, target.tekton_namespace)
-            return await command(Visit(client, site, target))
-
-    return asyncio.run(connected())
+    return asyncio.run(visit(target, command))
 
 
-class Visit:
+async def visit(target: Target, command: Command) -> int:
+    async with Client(Connection.load(target.kubeconfig, target.context), REQUEST_SECONDS) as client:
+        site = await find_site(client, target.moorage_namespace, target.tekton_namespace)
+        return await command(Session(client, site, target))
+
+
+class Session:
     """Each command gives its exit code."""
 
     def __init__(self, client: Client, site: Site, target: Target) -> None:

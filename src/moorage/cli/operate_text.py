@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 
 from typer import style
 
-from moorage.cli.plan_text import amount
 from moorage.cli.terminal import printable
+from moorage.inspection.amounts import rounded
 from moorage.inspection.checks import Check, Result
 from moorage.inspection.explain import Explanation, Place
 from moorage.inspection.findings import Finding
+from moorage.inspection.nodes import Verdict
 from moorage.inspection.release import Action, Release, Step
 from moorage.inspection.site import Leadership
 from moorage.inspection.snapshot import ASSISTANT, MOORAGE, SCHEDULER
@@ -72,7 +73,7 @@ def _age(since: float) -> str:
 
 
 def _amounts(room: Resources) -> str:
-    return ", ".join(f"{name} {amount(value, name)}" for name, value in sorted(room.items()))
+    return ", ".join(f"{name} {rounded(value, name)}" for name, value in sorted(room.items()))
 
 
 def check(found: Check) -> Lines:
@@ -126,7 +127,7 @@ def _nodes(nodes: Sequence[NodeStatus]) -> Lines:
     rows[0] += [word for name in resources for word in (f"{name.rpartition('/')[2].upper()} USED", "HELD", "FREE")]
     for node in nodes:
         parts = (node.used, node.held, node.free)
-        amounts = [amount(part[name], name) if part[name] else "-" for name in resources for part in parts]
+        amounts = [rounded(part[name], name) if part[name] else "-" for name in resources for part in parts]
         rows.append([node.name, node.state, str(len(node.runs) or "-"), *amounts])
     return _table(rows)
 
@@ -172,18 +173,7 @@ def _finding(finding: Finding) -> Lines:
     yield from _hanging("  ", finding.cause)
     if finding.nodes:
         yield "\n" + style("Node by node", bold=True)
-        rows = by_reason({each.node: each.why for each in finding.nodes[1:]}, _MOST_REASONS)
-        first = finding.nodes[0]
-        # A node that stands alone, such as the assistant's, stays on top however many others there are.
-        if all(each.why != first.why for each in finding.nodes[1:]):
-            rows.insert(0, (first.node, first.why))
-        else:
-            rows = by_reason({each.node: each.why for each in finding.nodes}, _MOST_REASONS)
-        width = min(max(len(names) for names, _ in rows), 40)
-        for names, why in rows:
-            if len(names) > width:
-                yield f"  {plain(names)}"
-            yield from _hanging(f"  {plain(names) if len(names) <= width else '':{width}}  ", why)
+        yield from _verdicts(finding.nodes)
     if finding.fixes:
         yield "\n" + style("What would fix it", bold=True)
         for fix in finding.fixes:
@@ -191,6 +181,18 @@ def _finding(finding: Finding) -> Lines:
     if finding.scheduler_said:
         yield ""
         yield from _hanging("The scheduler says: ", finding.scheduler_said)
+
+
+def _verdicts(nodes: Sequence[Verdict]) -> Lines:
+    """Nodes that are alike share a line. A first one that is like no other, as the assistant's is, stays on top."""
+    first = nodes[0]
+    alone = [(first.node, first.why)] if all(each.why != first.why for each in nodes[1:]) else []
+    rows = alone + by_reason({each.node: each.why for each in nodes[len(alone) :]}, _MOST_REASONS)
+    width = max((len(names) for names, _ in rows if len(names) <= 48), default=2)
+    for names, why in rows:
+        if len(names) > width:
+            yield from _hanging("  ", names)
+        yield from _hanging(f"  {plain(names) if len(names) <= width else '':{width}}  ", why)
 
 
 def release(done: Release) -> Lines:

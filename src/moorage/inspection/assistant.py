@@ -90,8 +90,8 @@ class _Tie:
         here = verdict(self._snapshot, self._want, self._room)
         found = [self._from_outside(each) for each in verdicts(self._snapshot, self._want) if each.node != node]
         reason, cause, fixes = await self._diagnose(here)
-        if here.bar not in (Bar.NONE, Bar.BUSY):
-            cause += " No new node can help, from an autoscaler or by hand: the assistant is not on it."
+        if reason in ("AssistantOnWrongNode", "AssistantOnFullNode", "RoomTaken"):
+            cause += " A new node cannot help this run, since the assistant is not on it."
         nodes = [replace(here, why=f"has the assistant, {'and' if here.bar is Bar.NONE else 'but'} {here.why}"), *found]
         return Finding([self._task], reason, f"{tie}, {cause}", fixes, nodes, said)
 

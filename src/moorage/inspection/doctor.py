@@ -1,6 +1,8 @@
 """Checks a cluster, before or after Moorage is installed. It leaves nothing behind."""
 
+import asyncio
 import json
+import re
 import shlex
 import uuid
 from collections.abc import AsyncIterator
@@ -27,6 +29,7 @@ from moorage.planning.wording import counted
 OK, TODO, WARNING, FAILED, SKIPPED = Result
 PROBES = 3
 NAMESPACES_TRIED = 5
+SETTLE_SECONDS = 1.0
 
 
 class Doctor:
@@ -51,7 +54,7 @@ class Doctor:
             except ApiError as error:
                 if error.status == 401:
                     raise
-                yield Check(WARNING, f"Not checked. {error}", name=name)
+                yield Check(WARNING, f"Not checked. {_refusal(error)}", name=name)
 
     async def _kubernetes(self) -> Check:
         version = (await self._client.get("/version")).get("gitVersion", "of an unknown version")
@@ -128,9 +131,16 @@ class Doctor:
         return Check(OK, f"{name} enforces restricted Pod Security, and has no quota in the way of holds.")
 
     async def _webhook(self) -> Check:
-        configuration = await self._client.find(WEBHOOKS)
-        if not self._site.leadership.alive:
+        if self._site.leadership.gone:
             return Check(SKIPPED, "It needs a controller that leads.")
+        if (first := await self._try_webhook()).result is not FAILED:
+            return first
+        # A leader that has just started may be about to register.
+        await asyncio.sleep(SETTLE_SECONDS)
+        return await self._try_webhook()
+
+    async def _try_webhook(self) -> Check:
+        configuration = await self._client.find(WEBHOOKS)
         if not (configuration and configuration.get("webhooks")):
             remedy = 'Apply the manifests again, and look for "webhooks not registered" in the leader\'s log.'
             return Check(FAILED, f"The MutatingWebhookConfiguration {names.WEBHOOKS} is missing or empty.", remedy)
@@ -187,6 +197,12 @@ class Doctor:
             message = "The scheduler ignores them. Runs are placed, but other pods can take their room between tasks."
             return Check(WARNING, message, "Keep other pods off the nodes of your runs with a taint.")
         return Check(WARNING, "The scheduler gave the probe no clear answer.", "Check that it runs, and try again.")
+
+
+def _refusal(error: ApiError) -> str:
+    if said := re.search(r'cannot (\w+) resource "(.*?)"(?:.* in the namespace "(.*?)")?', error.message):
+        return f"You may not {said[1]} {said[2]}" + (f" in {said[3]}." if said[3] else ".")
+    return str(error)
 
 
 def _switch_off(site: Site, has_older_flag: bool) -> str:

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from moorage.inspection.amounts import lack
 from moorage.inspection.snapshot import Snapshot
 from moorage.inspection.status import used_on
 from moorage.model.constraints import Constraints
@@ -12,7 +13,7 @@ from moorage.model.pods import Pod
 from moorage.model.resources import Resources
 from moorage.model.selectors import ANYWHERE
 from moorage.model.tasks import Claim
-from moorage.planning.fit import refusal, shortage
+from moorage.planning.fit import refusal
 from moorage.planning.room import Room
 from moorage.planning.volumes import topology
 
@@ -20,8 +21,8 @@ from moorage.planning.volumes import topology
 class Bar(StrEnum):
     """What keeps a pod off a node, the most lasting first."""
 
-    UNSUITED = "Unsuited"
     TOO_SMALL = "TooSmall"
+    UNSUITED = "Unsuited"
     VOLUME = "VolumeOutOfReach"
     CLAIM = "ClaimElsewhere"
     TAKEN = "TakenByOtherPods"
@@ -66,12 +67,13 @@ def verdict(snapshot: Snapshot, want: Want, room: Room) -> Verdict:
 def _unsuited(want: Want, room: Room) -> tuple[Bar, str] | None:
     if room.node is None:
         return Bar.UNSUITED, "is gone"
-    if why := min(filter(None, (refusal(room.node, each) for each in want.constraints)), default=None):
-        return Bar.UNSUITED, why
+    # Size goes first, so that nobody is told to uncordon or label a node that would still be too small.
     if absent := sorted(name for name in want.size if not room.allocatable[name]):
         return Bar.TOO_SMALL, f"has no {' and no '.join(absent)}"
-    if lack := shortage(want.size, room.allocatable):
-        return Bar.TOO_SMALL, f"is too small: it has {lack}"
+    if short := lack(want.size, room.allocatable):
+        return Bar.TOO_SMALL, f"is too small: it has {short}"
+    if why := min(filter(None, (refusal(room.node, each) for each in want.constraints)), default=None):
+        return Bar.UNSUITED, why
     return None
 
 
@@ -89,14 +91,14 @@ def _volumes(snapshot: Snapshot, want: Want, room: Room) -> tuple[Bar, str] | No
 
 
 def _room(want: Want, room: Room) -> tuple[Bar, str]:
-    if lack := shortage(want.size, room.pool):
-        return Bar.TAKEN, f"has {lack} left beside pods that are not tasks"
+    if short := lack(want.size, room.pool):
+        return Bar.TAKEN, f"has only {short} left beside its other pods"
     own = room.pods.get(want.pod)
     unused = room.allocatable - (used_on(room) - own.demand if own else used_on(room))
-    if lack := shortage(want.size, unused):
-        return Bar.BUSY, f"has {lack} free until tasks there end"
-    if own is None and (lack := shortage(want.size, unused - room.held)):
-        return Bar.BUSY, f"has {lack} free beside room that is held for runs"
+    if short := lack(want.size, unused):
+        return Bar.BUSY, f"has only {short} free until tasks there end"
+    if own is None and (short := lack(want.size, unused - room.held)):
+        return Bar.BUSY, f"has only {short} free beside room that is held for runs"
     return Bar.NONE, "has the room"
 
 

@@ -1,0 +1,99 @@
+from moorage.install.manifests import Installation, manifests
+from moorage.kube.paths import path
+from moorage.sandbox.controllers import WEBHOOKS
+from moorage.sandbox.processes import free_port
+from tests.inspection.commands import data, run, tenant, text
+from tests.install.tools import execute, shell_for, start_deployment
+from tests.sandbox.manifests import namespace, node, pod
+
+FLAGS = path("v1", "configmaps", "tekton-pipelines", "feature-flags")
+READY = {"status": {"replicas": 2, "readyReplicas": 2}}
+
+
+async def doctor(sandbox, probe=False, **options):
+    return {check["name"]: check for check in (await data(sandbox, "doctor", probe, **options))["checks"]}
+
+
+async def test_before_installing_it_probes_holds_leaves_nothing_and_gives_a_change_that_works(sandbox, tmp_path):
+    await sandbox.apply(node("only"))
+    await sandbox.client.patch(FLAGS, {"data": {"coschedule": "pipelineruns", "disable-affinity-assistant": "false"}})
+    namespaces = await sandbox.client.items(path("v1", "namespaces"))
+
+    checks = await doctor(sandbox, probe=True)
+
+    assert {name: check["result"] for name, check in checks.items()} == {
+        **dict.fromkeys(("Kubernetes", "Tekton", "RBAC", "Holds"), "ok"),
+        **dict.fromkeys(("coschedule", "Controller"), "todo"),
+        **dict.fromkeys(("Namespace", "Webhook"), "skipped"),
+    }
+    assert "--coschedule pipelineruns" in checks["coschedule"]["remedy"]
+    assert await sandbox.client.items(path("v1", "pods")) == []
+    assert await sandbox.client.items(path("v1", "namespaces")) == namespaces
+    assert "2 steps to take" in await text(sandbox, "doctor", False)
+    await execute("sh", "-c", checks["coschedule"]["command"], env=await shell_for(sandbox, tmp_path))
+    assert (await sandbox.client.get(FLAGS))["data"] == {"coschedule": "disabled", "disable-affinity-assistant": "true"}
+
+
+async def test_under_the_operator_the_change_is_to_the_tekton_config(sandbox):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": "operator.tekton.dev",
+        "scope": "Cluster",
+        "names": {"kind": "TektonConfig", "plural": "tektonconfigs"},
+    }
+    spec["versions"] = [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema}]
+    meta = {"name": "tektonconfigs.operator.tekton.dev"}
+    await sandbox.apply(
+        {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": meta, "spec": spec},
+        namespace("openshift-pipelines"),
+        {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": "feature-flags", "namespace": "openshift-pipelines"},
+        },
+    )
+    await sandbox.until(lambda: sandbox.client.find(path("operator.tekton.dev/v1alpha1", "tektonconfigs")))
+    config = {"apiVersion": "operator.tekton.dev/v1alpha1", "kind": "TektonConfig", "metadata": {"name": "config"}}
+    await sandbox.apply(config | {"spec": {"targetNamespace": "openshift-pipelines"}})
+
+    checks = await doctor(sandbox)
+
+    patch = """'{"spec":{"pipeline":{"coschedule":"disabled"}}}'"""
+    assert checks["coschedule"]["command"] == f"kubectl patch tektonconfig config --type merge -p {patch}"
+    assert "--tekton-namespace openshift-pipelines" in checks["Controller"]["command"]
+
+
+async def test_after_installing_it_finds_each_thing_that_breaks(sandbox):
+    objects = await sandbox.apply(node("only"), *manifests(Installation("r.example/m:1")))
+    controller = await start_deployment(sandbox, objects[-1])
+    await sandbox.client.patch(path("apps/v1", "deployments", "moorage-system", "moorage") + "/status", READY)
+
+    async def says(name, result, words, exit_code=None):
+        check = (await doctor(sandbox, exit_code=exit_code))[name]
+        return check["result"] == result and words in check["message"]
+
+    await sandbox.until(lambda: says("Webhook", "ok", "reaches it"))
+    assert (await text(sandbox, "doctor", True)).endswith("All is well.")
+
+    controller.process.pause()
+    hooks = (await sandbox.client.get(WEBHOOKS))["webhooks"]
+    hooks[0]["clientConfig"]["url"] = f"https://127.0.0.1:{free_port()}/gate"
+    await sandbox.client.patch(WEBHOOKS, {"webhooks": hooks})
+    await sandbox.until(lambda: says("Webhook", "failed", "no answer"))
+
+    controller.process.resume()
+    await controller.process.stop()
+    await sandbox.apply(pod("left", schedulingGates=[{"name": "moorage.dev/berth"}]))
+    assert await says("Controller", "failed", "1 task pod gated", exit_code=1)
+
+    await sandbox.client.delete(
+        path("rbac.authorization.k8s.io/v1", "rolebindings", "tekton-pipelines", "moorage-tekton")
+    )
+    await sandbox.until(lambda: says("RBAC", "failed", "list configmaps/config-defaults in tekton-pipelines"))
+
+
+async def test_what_a_tenant_may_not_check_is_a_warning_and_the_rest_goes_on(sandbox):
+    output = await run(await tenant(sandbox, "ci"), "doctor", True)
+
+    assert output.startswith("ok       Kubernetes")
+    assert "warning  Holds       Not checked. You may not list nodes." in output
