@@ -27,6 +27,7 @@ class SharedCluster:
 
     async def up(self):
         if self.sandbox is None:
+            await self.down()  # What a failed start has left.
             sandbox = await self._stack.enter_async_context(Sandbox.start(self.binaries))
             self._baseline = await Baseline.take(sandbox.client)
             self.sandbox = sandbox

@@ -149,3 +149,41 @@ def test_example_can_be_read(tmp_path, example):
 
 def test_demo_is_the_first_example():
     assert DEMO.read_text() == (EXAMPLES / "build.yaml").read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has network namespaces")
+def test_process_moves_to_a_network_of_its_own_with_a_working_loopback():
+    script = """
+import os, socket
+from moorage.sandbox.isolation import isolate_network
+before = os.readlink("/proc/self/ns/net")
+isolate_network()
+server = socket.create_server(("127.0.0.1", 0))
+socket.create_connection(server.getsockname())
+print(os.readlink("/proc/self/ns/net") != before)
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    if "this system refuses one" in ran.stderr:
+        pytest.skip("this system allows no network namespace")
+
+    assert ran.stdout == "True\n", ran.stderr
+
+
+@pytest.mark.skipif("MOORAGE_TEST_TEKTON" not in os.environ, reason="MOORAGE_TEST_TEKTON names no folder with Tekton")
+def test_real_tekton_accepts_what_the_kubelets_report(own_cluster, tmp_path):
+    first = task("first", workspace="src", fail_attempts=1, retries=1, linger=0.2)
+    first["taskSpec"]["results"] = [{"name": "commit"}]
+    second = task(
+        "second",
+        workspace="src",
+        when=[{"input": "$(tasks.first.results.commit)", "operator": "in", "values": ["simulated"]}],
+    )
+    file = write(tmp_path, pipeline_run("r", first, second))
+    command = Command(
+        tmp_path, file, "-o", "json", "--tekton", os.environ["MOORAGE_TEST_TEKTON"], "--binaries", own_cluster
+    )
+
+    assert command.finish() == 0, command.err
+    pods = [(pod["task"], pod["phase"]) for pod in json.loads(command.out)["pods"] if pod["role"] == "task"]
+    assert pods == [("first", "Failed"), ("first", "Succeeded"), ("second", "Succeeded")]
+    assert command.leftovers() == []

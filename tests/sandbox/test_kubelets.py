@@ -4,11 +4,25 @@ import asyncio
 
 import pytest
 
+from moorage.kube.client import ApiError, Client
+from moorage.kube.config import Connection
 from moorage.kube.paths import path
 from moorage.model.constraints import Taint
 from moorage.sandbox.cluster import WaitedInVain
 from moorage.sandbox.volumes import reach_of
-from tests.sandbox.manifests import ANYWHERE, LOCAL, ZONAL, claim, namespace, node, pod, storage_class
+from tests.sandbox.manifests import (
+    ANYWHERE,
+    FOREVER,
+    LOCAL,
+    ZONAL,
+    claim,
+    namespace,
+    node,
+    pipeline_run,
+    pod,
+    storage_class,
+    task,
+)
 
 
 async def started(sandbox, name):
@@ -185,3 +199,48 @@ async def test_reset_leaves_the_cluster_as_it_began(sandbox, shared_cluster):
         assert await sandbox.client.find(path("v1", "namespaces", name="team")) is None
         assert await sandbox.client.items(path("v1", "persistentvolumes")) == []
         assert (await sandbox.client.get(flags))["data"]["coschedule"] == "disabled"
+
+
+async def test_task_outlasted_by_its_sidecar_takes_room_until_the_test_ends_it(sandbox):
+    await sandbox.apply(node("n1"), pipeline_run("r", task("build", seconds=FOREVER, linger=FOREVER)))
+    build = await sandbox.running("build")
+
+    sandbox.finish(build)
+    [run] = await sandbox.ended("r")
+    assert run.succeeded and build.running and build.phase == "Running"
+    sandbox.finish(build)
+
+    await sandbox.until(lambda: build.phase == "Succeeded")
+
+
+async def test_task_fails_when_it_is_told_to(sandbox):
+    tasks = task("flaky", fail_attempts=1, retries=1), task("doomed", after="flaky", seconds=FOREVER)
+    await sandbox.apply(node("n1"), pipeline_run("r", *tasks))
+
+    sandbox.finish(await sandbox.running("doomed"), failed=True)
+    [run] = await sandbox.ended("r")
+
+    assert run.succeeded is False
+    assert [(p.task, p.phase) for p in sandbox.pods()] == [
+        ("flaky", "Failed"),
+        ("flaky", "Succeeded"),
+        ("doomed", "Failed"),
+    ]
+
+
+async def test_service_account_has_only_its_own_rights(sandbox):
+    async with Client(Connection.load(await sandbox.plane.kubeconfig_for("default", "default"))) as client:
+        with pytest.raises(ApiError, match='"system:serviceaccount:default:default" cannot list'):
+            await client.items(path("v1", "nodes"))
+
+
+async def test_replicas_behind_the_service_gate_pods_after_the_first_is_gone(sandbox):
+    first = await sandbox.start_controller(behind_service=True)
+    second = await sandbox.start_controller(behind_service=True)
+
+    assert await first.process.stop() == 0
+    await second.until_leading()
+    await sandbox.apply(node("n1"), storage_class(), pipeline_run("r", task("build", workspace="src")))
+
+    assert (await sandbox.ended("r"))[0].succeeded
+    assert sandbox.pods(task="build")[0].gated

@@ -62,11 +62,15 @@ def _amount(requests: Resources, name: str) -> str:
 def lanes_of(timeline: Timeline) -> tuple[list[Lane], list[str]]:
     """The lanes, and in a larger cluster the names of the nodes that have none because nothing happened there."""
     pods = [pod for pod in timeline.pods if pod.role in ("task", "other")]
-    lanes, idle = [], []
+    labels, lanes, idle = _labels(pods), [], []
+
+    def row(pod: PodSpan) -> Row:
+        return Row(labels[id(pod)], size_of(Resources.parse(pod.requests)), _bars(pod, timeline.seconds))
+
     for node in sorted(timeline.nodes, key=lambda node: (max(node.added, 0), node.name)):
         lane = Lane(node.name, size_of(Resources.parse(node.allocatable)), node)
         here = sorted((pod for pod in pods if _is_on(pod, node)), key=lambda pod: (pod.role != "task", pod.bound))
-        lane.rows = [_row(pod, timeline.seconds) for pod in here]
+        lane.rows = [row(pod) for pod in here]
         if node.held:
             sizes = [Resources.parse(held.requests) for held in node.held]
             bars = [Bar(h.start, h.end, "held", size_of(size)) for h, size in zip(node.held, sizes, strict=True)]
@@ -79,7 +83,7 @@ def lanes_of(timeline: Timeline) -> tuple[list[Lane], list[str]]:
             lanes.append(lane)
         else:
             idle.append(node.name)
-    if unplaced := [_row(pod, timeline.seconds) for pod in pods if not pod.node]:
+    if unplaced := [row(pod) for pod in pods if not pod.node]:
         lanes.append(Lane("No node", rows=unplaced))
     return lanes, idle
 
@@ -93,16 +97,26 @@ def _is_on(pod: PodSpan, node: NodeLane) -> bool:
     return pod.node == node.name and _was_there(node, pod.bound or 0)
 
 
-def _row(pod: PodSpan, end: float) -> Row:
+def _labels(pods: list[PodSpan]) -> dict[int, str]:
+    """By identity. The pods of a matrix, and a task's attempts, are numbered."""
+    namesakes: dict[str, list[PodSpan]] = {}
+    for pod in pods:
+        label = pod.name if pod.role == "other" else pod.task if pod.task == pod.run else f"{pod.run}/{pod.task}"
+        namesakes.setdefault(label if pod.namespace == "default" else f"{pod.namespace}/{label}", []).append(pod)
+    return {
+        id(pod): f"{label} #{number}" if len(alike) > 1 else label
+        for label, alike in namesakes.items()
+        for number, pod in enumerate(alike, 1)
+    }
+
+
+def _bars(pod: PodSpan, end: float) -> list[Bar]:
     gone = next((moment for moment in (pod.ended, pod.deleted) if moment is not None), end)
     bars = [Bar(max(pod.created, 0), gone if pod.started is None else pod.started, "waiting", pod.unschedulable)]
     if pod.started is not None:
         kind = "other" if pod.role == "other" else "failed" if pod.phase == "Failed" else "task"
         bars.append(Bar(max(pod.started, 0), gone, kind))
-    label = pod.name if pod.role == "other" else pod.task if pod.task == pod.run else f"{pod.run}/{pod.task}"
-    if pod.namespace != "default":
-        label = f"{pod.namespace}/{label}"
-    return Row(label, size_of(Resources.parse(pod.requests)), [bar for bar in bars if bar.end > bar.start])
+    return [bar for bar in bars if bar.end > bar.start]
 
 
 def ticks(seconds: float, most: int) -> list[float]:

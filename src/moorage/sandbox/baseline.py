@@ -8,6 +8,7 @@ from moorage.kube.client import Client
 from moorage.kube.paths import path
 from moorage.model.errors import Manifest, MoorageError
 from moorage.sandbox.chores import persist
+from moorage.sandbox.plane import DEFINITIONS
 
 # The API server makes these itself, and again after a restart.
 ITS_OWN = {"apiservices", "flowschemas", "prioritylevelconfigurations", "ipaddresses", "servicecidrs"}
@@ -96,7 +97,7 @@ class Baseline:
 
 
 async def _custom_kinds(client: Client) -> list[tuple[str, str]]:
-    definitions = await client.items(path("apiextensions.k8s.io/v1", "customresourcedefinitions"))
+    definitions = await client.items(DEFINITIONS)
     return [
         (f"{spec['group']}/{version['name']}", spec["names"]["plural"])
         for spec in (definition["spec"] for definition in definitions)
@@ -107,8 +108,10 @@ async def _custom_kinds(client: Client) -> list[tuple[str, str]]:
 
 async def _survey(client: Client, kinds: list[tuple[str, str]]) -> list[Found]:
     async def of(version: str, plural: str) -> list[Found]:
-        objects = await persist(lambda: client.items(path(version, plural)), moot=(404, 405))
-        return [Found(version, plural, obj) for obj in objects or ()]
+        page = await persist(lambda: client.get(path(version, plural)), moot=(404, 405)) or {}
+        head = {"apiVersion": version, "kind": page.get("kind", "").removesuffix("List")}
+        # On 1.30, an empty list of some kinds has no `items` at all.
+        return [Found(version, plural, head | obj) for obj in page.get("items") or ()]
 
     lists = await asyncio.gather(*(of(*kind) for kind in [*await _custom_kinds(client), *kinds]))
     return [found for part in lists for found in part]

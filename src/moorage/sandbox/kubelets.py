@@ -1,13 +1,13 @@
 """Simulated kubelets. They run nothing, and refuse whatever a real node would refuse."""
 
 import asyncio
-import contextlib
 import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
 
 from moorage.kube.client import STRATEGIC_PATCH, Client
+from moorage.kube.waiting import at_most
 from moorage.model import names
 from moorage.model.constraints import Constraints
 from moorage.model.errors import Manifest
@@ -215,8 +215,7 @@ class Kubelets:
     async def _stage(self, life: _Life, seconds: float) -> None:
         life.due = time.monotonic() + (seconds if seconds == math.inf else seconds * self.time_scale)
         await self._report(life, statuses.pod_status(life.record.manifest, life.started_at, life.exits, life.messages))
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(life.hurry.wait(), None if seconds == math.inf else life.due - time.monotonic())
+        await (life.hurry.wait() if seconds == math.inf else at_most(life.due - time.monotonic(), life.hurry))
         life.hurry.clear()
         life.due = time.monotonic()
 

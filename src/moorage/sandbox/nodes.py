@@ -40,9 +40,12 @@ def registered(manifest: Manifest) -> Manifest:
     meta, status = manifest["metadata"], manifest.get("status") or {}
     room = {**USUAL_ROOM, **(status.get("allocatable") or status.get("capacity") or {})}
     ready = condition_of(manifest, "Ready").get("status", "True")
+    labels = {HOSTNAME: meta["name"], **USUAL_LABELS, **labels_of(manifest)}
+    # Without the old names of these labels, the controller manager would write to every node to add them.
+    labels |= {f"beta.{key}": labels[key] for key in USUAL_LABELS}
     return {
         **manifest,
-        "metadata": {**meta, "labels": {HOSTNAME: meta["name"], **USUAL_LABELS, **labels_of(manifest)}},
+        "metadata": {**meta, "labels": labels},
         "status": {
             "allocatable": room,
             "capacity": {**room, **(status.get("capacity") or {})},

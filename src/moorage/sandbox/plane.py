@@ -25,6 +25,7 @@ START_SECONDS = 120
 TOLERATION_SECONDS = 5
 """How long a pod stays on a node that is not ready. In a real cluster it is five minutes."""
 SCHEDULER_LEASE = path("coordination.k8s.io/v1", "leases", "kube-system", "kube-scheduler")
+DEFINITIONS = path("apiextensions.k8s.io/v1", "customresourcedefinitions")
 CONTROLLERS = (
     "clusterrole-aggregation", "disruption", "ephemeral-volume", "garbagecollector", "namespace", "nodelifecycle",
     "persistentvolume-binder", "podgc", "pv-protection", "pvc-protection", "resourcequota", "serviceaccount",
@@ -66,6 +67,7 @@ class ControlPlane:
                 plane._start_scheduler()
                 if prepare:
                     await prepare(plane)
+                    await plane.settle_definitions()
                 plane._start_controller_manager()
                 await plane.wait_for(
                     "the controller manager", plane._has(path("v1", "serviceaccounts", "default", "default"))
@@ -100,6 +102,24 @@ class ControlPlane:
         return self._write_kubeconfig(
             f"{namespace}.{service_account}", json.loads(answer)["status"]["token"], namespace
         )
+
+    async def settle_definitions(self) -> None:
+        """Waits until every CRD is established, and dates that back.
+
+        For five seconds after it, the API server delays each creation by two, for the sake of peers that it lacks here.
+        """
+
+        async def settled() -> bool:
+            for definition in await self.client.items(DEFINITIONS):
+                conditions = definition["status"].get("conditions") or ()
+                if not any(c["type"] == "Established" and c["status"] == "True" for c in conditions):
+                    return False
+                earlier = [{**condition, "lastTransitionTime": "2020-01-01T00:00:00Z"} for condition in conditions]
+                where = f"{DEFINITIONS}/{definition['metadata']['name']}/status"
+                await self.client.patch(where, {"status": {"conditions": earlier}})
+            return True
+
+        await self.wait_for("the custom resources", settled)
 
     def check(self) -> None:
         """Raises if a server has died."""

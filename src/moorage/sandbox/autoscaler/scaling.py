@@ -42,12 +42,18 @@ class Autoscaler:
 
     async def start(self) -> None:
         for obj in self._flavour.presence(self._spec):
-            # A CRD takes a moment to be served.
-            await self._sandbox.plane.wait_for("the autoscaler", partial(self._sandbox.client.create, obj))
+            await self._sandbox.plane.wait_for("the autoscaler", partial(self._show, obj))
         for pool in self._spec.pools:
             for _ in range(pool.min - self._sizes()[pool.name]):
                 await self._sandbox.nodes.add(self._next_node(pool))
         self._sandbox.chores.start(self._run())
+
+    async def _show(self, obj: Manifest) -> bool:
+        """A kind that is not served yet raises, and is tried again. An object that is there already will do."""
+        await persist(lambda: self._sandbox.client.create(obj), moot=(409,))
+        if obj["kind"] == "CustomResourceDefinition":
+            await self._sandbox.plane.settle_definitions()
+        return True
 
     async def _run(self) -> None:
         while True:
