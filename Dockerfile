@@ -9,6 +9,8 @@ ARG SYNC="uv sync --frozen --no-dev --no-editable --no-install-package py-rattle
 COPY pyproject.toml uv.lock ./
 RUN ${SYNC} --no-install-project
 COPY README.md LICENSE ./
+# The bundled demo is a link to an example.
+COPY examples examples
 COPY src src
 RUN ${SYNC}
 

@@ -1,5 +1,6 @@
+import re
+
 import pytest
-from typer import unstyle
 
 from moorage.cli.operate_text import explanation
 from moorage.inspection.amounts import lack, rounded
@@ -33,7 +34,7 @@ def test_a_large_cluster_fits_on_a_narrow_screen_with_the_assistants_node_on_top
         "PipelineRun", "ci", "b", "Waiting", "Moorage", "", [], [Finding([], "R", "c", [], nodes)], [], []
     )
 
-    lines = unstyle("\n".join(explanation(found))).splitlines()
+    lines = re.sub(r"\x1b\[\d+m", "", "\n".join(explanation(found))).splitlines()
 
     assert lines[lines.index("Node by node") + 1].endswith("has the assistant")
     assert "3,500 more nodes" in lines[-1]
