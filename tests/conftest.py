@@ -1,4 +1,5 @@
 """Fixtures for tests that need a cluster. MOORAGE_TEST_KUBERNETES picks its version.
+MOORAGE_TEST_TEKTON, a folder as for `moorage try --tekton`, turns on the test that uses the real Tekton.
 
 sandbox      The session's one cluster, with kubelets, volumes and Tekton's stand-in, and no node, class or controller.
              It is emptied after the test. A fault fails the test, unless the test clears `sandbox.faults`.

@@ -50,10 +50,11 @@ class Baseline:
         return cls(client, kinds, (found for found in await _survey(client, kinds) if found.plural != "events"))
 
     async def restore(self) -> None:
-        for _ in range(PASSES):
+        for earlier_passes in range(PASSES):
             present = await _survey(self._client, self._kinds)
             extra = [found for found in present if not self._is_kept(found)]
-            if not extra:
+            # Events about what has just been deleted trickle in for a while, and do no harm.
+            if not extra or (earlier_passes and all(found.plural == "events" for found in extra)):
                 return await self._undo_changes({found.path: found.obj for found in present})
             await asyncio.gather(*(self._delete(found) for found in extra if found.plural.endswith(FIRST)))
             await asyncio.gather(*(self._delete(found) for found in extra if not found.plural.endswith(FIRST)))
