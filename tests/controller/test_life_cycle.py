@@ -30,7 +30,8 @@ async def test_every_kind_of_end_leaves_nothing_behind(sandbox):
 
     for name, status in (("cancelled", "Cancelled"), ("given-up", "Cancelled"), ("stopped", "StoppedRunFinally")):
         await sandbox.client.patch(run_path(name), {"spec": {"status": status}})
-    await sandbox.until(lambda: sandbox.runs(name="stopped")[0].manifest["status"].get("skippedTasks"))
+    # Three runs still need 20Gi, and the stopped one only the room of its last task.
+    await until_held(sandbox, "61Gi")
     sandbox.finish(clones["stopped"])
     sandbox.finish(clones["failed"], failed=True)
     await sandbox.client.delete(run_path("deleted"))

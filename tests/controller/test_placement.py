@@ -7,6 +7,7 @@ import pytest
 from moorage.model import names
 from moorage.model.selectors import HOSTNAME
 from moorage.sandbox.chores import timestamp
+from moorage.sandbox.names import RESULTS
 from tests.controller.support import (
     Scraper,
     build,
@@ -137,6 +138,22 @@ async def test_task_that_may_be_skipped_does_not_keep_the_run_from_starting(sand
         storage_class(), node("a"), pipeline_run("run", check, task("train", "500Gi", "src", when=when))
     )
 
+    await succeed(sandbox, "run")
+
+
+async def test_matrix_over_a_result_is_planned_again_once_the_result_is_known(sandbox, controller):
+    find = task("find", workspace="src")
+    find["taskSpec"]["results"] = [{"name": "shards", "type": "array"}]
+    find["taskSpec"]["metadata"]["annotations"][RESULTS] = json.dumps({"shards": ["a", "b", "c"]})
+    matrix = {"params": [{"name": "shard", "value": "$(tasks.find.results.shards[*])"}]}
+    test = task("test", "4Gi", "src", "pause", matrix=matrix)
+    test["taskSpec"]["params"] = [{"name": "shard"}]
+    await sandbox.apply(storage_class(), node("a"))
+    await sandbox.apply(pipeline_run("run", find, task("pause", None, "src", "find", FOREVER), test))
+    pause = await sandbox.running("pause")
+
+    await until_held(sandbox, "12Gi")
+    sandbox.finish(pause)
     await succeed(sandbox, "run")
 
 

@@ -119,8 +119,7 @@ class Mirror:
 
     def _run(self, old: LiveRun | None, new: LiveRun | None) -> None:
         self.cluster.apply(old.record if old else None, new.record if new else None)
-        if (live := new or old) and live.record.kind == PIPELINE_RUN:
-            self.predictions.run_changed(old, new)
+        self.predictions.run_changed(old, new)
 
     def _claim(self, old: VolumeClaim | None, new: VolumeClaim | None) -> None:
         self.cluster.apply(old, new)

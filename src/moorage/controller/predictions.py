@@ -49,18 +49,24 @@ class Predictions:
     def run_changed(self, old: LiveRun | None, new: LiveRun | None) -> None:
         live = new or old
         assert live is not None
-        uid = live.record.uid
-        if new and new.source:
-            self._sources[uid] = new.source
+        record = live.record
+        before, after = (run.source if run else b"" for run in (old, new))
+        if after:
+            self._sources[record.uid] = after
         else:
-            self._sources.pop(uid, None)
-        newly_resolved = old and new and new.resolved and not old.resolved
-        made = self._made.get(uid)
-        has_gaps = made is not None and bool(made[0].unknown or not made[0].tasks)
-        if not (old and new and new.source) or old.generation != new.generation or (newly_resolved and has_gaps):
-            self._forget(uid)
-        if live.record.parent and (old is None or newly_resolved):
-            self.changed((PIPELINE_RUN, live.record.parent, ""))
+            self._sources.pop(record.uid, None)
+        root = self._cluster.root_of(record.parent or record.uid)
+        edited = record.uid == root and not (old and new and after and old.generation == new.generation)
+        advanced = bool(before) != bool(after) or (old and new and old.stage != new.stage)
+        if edited or (advanced and self._is_open(root)):
+            self._forget(root)
+
+    def _is_open(self, uid: str) -> bool:
+        """Whether the run's progress can settle a part of its prediction."""
+        if uid not in self._made:
+            return False
+        run = self._made[uid][0]
+        return bool(run.unknown) or not run.tasks or any(task.unknown or task.conditional for task in run.tasks)
 
     def store(self, old: Stored | None, new: Stored | None) -> None:
         for stored, present in ((old, False), (new, True)):
@@ -105,11 +111,11 @@ class _Reader:
         return self._all((LIMIT_RANGE, namespace, ""))
 
     def owned(self, kind: str, owner_uid: str) -> Sequence[Manifest]:
+        if kind != RESOLUTION:
+            parts = (part.uid for part in self._cluster.parts[owner_uid] if part.kind == kind)
+            return [_manifest(kind, self._sources[uid]) for uid in parts if uid in self._sources]
         found = self._all((kind, owner_uid, ""))
-        if kind == PIPELINE_RUN and not found:
-            children = (self._sources.get(part.uid) for part in self._cluster.parts[owner_uid])
-            found += (_manifest(kind, source) for source in children if source)
-        self.missed |= kind == RESOLUTION and any(not (request.get("status") or {}).get("data") for request in found)
+        self.missed |= any(not (request.get("status") or {}).get("data") for request in found)
         return found
 
     def supplied(self, kind: str, name: str) -> Manifest | None:

@@ -28,6 +28,8 @@ class RunRecord(Struct, frozen=True, gc=False):
     template_claims: tuple[str, ...] = ()
     waiting: str = ""
     """Moorage's own annotation. It is compared to spare a write, and decides nothing."""
+    stopping: bool = False
+    """Whether it was told to start only its `finally` tasks. Tekton may list the others as skipped much later."""
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"

@@ -58,6 +58,7 @@ class _Workspace(_Part):
 
 class _Spec(_Part):
     workspaces: tuple[_Workspace, ...] | None = None
+    status: str = ""
 
 
 class _Condition(_Part):
@@ -71,6 +72,8 @@ class _Status(_Part):
     completion_time: str | None = None
     skipped_tasks: tuple[_Named, ...] | None = None
     pipeline_spec: Raw = Raw()
+    child_references: tuple[_Part, ...] | None = None
+    results: Raw = Raw()
 
 
 class _Run(_Part):
@@ -83,10 +86,10 @@ class LiveRun(Struct, frozen=True, gc=False):
     record: RunRecord
     version: int
     generation: int
-    resolved: bool
-    """Whether Tekton has stored the Pipeline in the run's status."""
+    stage: tuple[bool, int]
+    """Whether Tekton has stored the Pipeline in the run's status, and how many tasks it has started."""
     source: bytes
-    """The JSON of a PipelineRun that is not over, to predict it from."""
+    """JSON to predict from: all of a PipelineRun that is not over, or the results of a TaskRun that is."""
 
 
 _run = msgspec.json.Decoder(_Run).decode
@@ -122,6 +125,11 @@ def read_run(kind: str, raw: bytes | Raw) -> LiveRun:
             if (template := workspace.volume_claim_template)
         ),
         "" if parent else notes.waiting,
+        kind == PIPELINE_RUN and run.spec.status.endswith("RunFinally"),
     )
     source = bytes(raw) if kind == PIPELINE_RUN and not done else b""
-    return LiveRun(record, int(meta.resource_version), meta.generation, len(status.pipeline_spec) > 0, source)
+    if kind == TASK_RUN and parent and outcome.status == "True" and len(status.results):
+        head = {"name": meta.name, "labels": {names.PIPELINE_TASK: record.pipeline_task}}
+        source = msgspec.json.encode({"metadata": head, "status": {"results": status.results}})
+    stage = (len(status.pipeline_spec) > 0, len(status.child_references or ()))
+    return LiveRun(record, int(meta.resource_version), meta.generation, stage, source)
