@@ -12,7 +12,7 @@ from moorage.model.pods import Pod
 from moorage.model.progress import RunRecord
 from moorage.model.resources import NOTHING, SLOT, Resources
 from moorage.model.selectors import HOSTNAME
-from moorage.planning.runs import group_id
+from moorage.planning.state import group_id
 from moorage.planning.tenancy import ANCHOR_LIMITS
 from moorage.planning.writes import MakeAnchor, MakeHold
 

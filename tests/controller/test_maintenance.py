@@ -124,6 +124,16 @@ async def test_peak_that_the_autoscaler_declines_is_asked_for_in_turns_from_zero
     assert [scout.requests for scout in sandbox.pods(role="scout")] == [memory("24Gi"), memory("12Gi")]
 
 
+async def test_karpenter_adds_a_node_where_the_scout_fits_but_its_group_does_not(sandbox):
+    await sandbox.apply(storage_class(), node("crowded", "64Gi", room={"pods": "2"}))
+    await autoscale(sandbox, "karpenter", Pool("new", {"cpu": 4, "memory": "32Gi"}, labels={ZONE: "a"}))
+    await sandbox.start_controller()
+    await sandbox.apply(build(first=0.1))
+    await succeed(sandbox, "run")
+
+    assert set(nodes_of(sandbox).values()) == {"new-1"}
+
+
 async def test_isolated_runs_make_a_tainted_pool_grow_by_a_node_each(sandbox):
     await sandbox.apply(storage_class(provisioner=ANYWHERE), node("system"))
     taints = (Taint("ci"),)

@@ -171,7 +171,10 @@ class Replica:
     def _makescout(self, write):
         constraints = Constraints(node_affinity=write.selector, tolerations=write.tolerations)
         fields = {"group": write.group, "shape": write.shape, "constraints": constraints}
-        return self._create(self._own_pod("scout", Role.SCOUT, write, **fields), write)
+        pod = self._own_pod("scout", Role.SCOUT, write, **fields)
+        if write.repels_markers:
+            self.simulation.scheduler.repelling.add(pod.uid)
+        return self._create(pod, write)
 
     def _makeanchor(self, write):
         if self._anchor_of(write.group):

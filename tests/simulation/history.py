@@ -36,9 +36,9 @@ def play(seed, trace=None):
 
 
 class Simulation:
-    def __init__(self, seed, trace):
+    def __init__(self, seed, trace, case=None):
         rng = random.Random(seed)
-        self.case = case = random_case(rng)
+        self.case = case = case or random_case(rng)
         self.world = world = World(rng, trace)
         self.writes, self.flaky_until, self.slow_until, self.nodes_changed = 0, 0, 0, False
         self.scheduler, self.kubelets = Scheduler(world, not case.old_scheduler), Kubelets(world)

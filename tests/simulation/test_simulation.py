@@ -6,7 +6,7 @@ import pytest
 
 from moorage.model.resources import NOTHING
 from moorage.model.tasks import Mode
-from moorage.planning import berths, runs, settings, takeback, upkeep
+from moorage.planning import berths, settings, state, takeback, upkeep
 from tests.simulation.history import play
 from tests.simulation.promises import Broken
 
@@ -30,7 +30,7 @@ def test_a_seed_gives_the_same_history_in_every_process():
 
 
 def _sized_by_the_first_task(self, tasks):
-    return runs.floor_of(list(tasks)[:1]) if self.tasks else NOTHING
+    return state.floor_of(list(tasks)[:1]) if self.tasks else NOTHING
 
 
 def _always_clean_up(original):
@@ -44,7 +44,7 @@ def _always_clean_up(original):
 BUGS = {
     "shared claims are not followed": (1, berths.Ledger, "wanted_on", lambda *_: {}),
     "room is not taken back": (2, takeback, "take_back", lambda *_: None),
-    "a group is sized by its first task": (2, runs.GroupState, "peak", _sized_by_the_first_task),
+    "a group is sized by its first task": (2, state.GroupState, "peak", _sized_by_the_first_task),
     "isolation is ignored": (2, berths.Ledger, "isolation_bars", lambda *_: False),
     "a hold never shrinks": (3, settings, "SHRINK_DELAY", 1e9),
     "a waiting run says nothing": (4, upkeep.Upkeep, "wait_of", lambda *_: None),

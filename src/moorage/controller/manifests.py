@@ -97,14 +97,19 @@ def scout(options: Options, write: MakeScout, requests: Resources) -> Manifest:
     return pod
 
 
-def repel_isolated(pod: Manifest, run: RunRecord) -> None:
-    """Keeps a scout pending while every node has another isolated run, so that an autoscaler adds one."""
+def add_own_rules(scout: Manifest, write: MakeScout) -> None:
+    """Keeps a scout off its markers' nodes, and off those with another isolated run, so that an autoscaler adds one."""
     others = [
         {"key": names.ISOLATED, "operator": "Exists"},
-        {"key": names.ISOLATED, "operator": "NotIn", "values": [run.uid]},
+        {"key": names.ISOLATED, "operator": "NotIn", "values": [write.run.uid]},
     ]
-    term = {"labelSelector": {"matchExpressions": others}, "namespaceSelector": {}, "topologyKey": HOSTNAME}
-    pod["spec"].setdefault("affinity", {}).setdefault("podAntiAffinity", {}).setdefault(REQUIRED, []).append(term)
+    for applies, term in (
+        (write.isolated, {"labelSelector": {"matchExpressions": others}, "namespaceSelector": {}}),
+        (write.repels_markers, {"labelSelector": {"matchLabels": {names.GROUP: write.group}}}),
+    ):
+        if applies:
+            rules = scout["spec"].setdefault("affinity", {}).setdefault("podAntiAffinity", {})
+            rules.setdefault(REQUIRED, []).append({**term, "topologyKey": HOSTNAME})
 
 
 def as_tenant(pod: Manifest, model: Pod) -> Manifest:

@@ -144,12 +144,11 @@ class Writer:
             # A peak is several pods, so limits on one pod do not apply to it, and the planner keeps to quotas.
             # After any other refusal it asks for no more than the namespace has already admitted.
             if not _ABOUT_SIZE.search(error.message):
-                scout = manifests.scout(self._options, write, write.model.requests)
+                scout = manifests.scout(self._options, write, write.requests & write.model.requests)
         else:
             copied = ("nodeSelector", "affinity", "tolerations", "schedulerName")
             scout["spec"] |= {field: admitted[field] for field in copied if field in admitted}
-        if write.isolated:
-            manifests.repel_isolated(scout, write.run)
+        manifests.add_own_rules(scout, write)
         return scout
 
     async def _annotate(self, run: RunRecord, key: str, value: str | None) -> None:

@@ -156,6 +156,5 @@ def read_verdict(event: Manifest) -> Verdict | None:
         adds_node = reason == "Nominated"
     else:
         return None
-    return Verdict(
-        event["involvedObject"].get("uid", ""), adds_node, parse_time(event["metadata"]["creationTimestamp"])
-    )
+    last = event.get("lastTimestamp") or event["metadata"]["creationTimestamp"]
+    return Verdict(event["involvedObject"].get("uid", ""), adds_node, parse_time(last))

@@ -123,7 +123,7 @@ class Watch(Cache[T]):
                 status = error.status if isinstance(error, ApiError) else 0
                 # 504 here is "too large resource version": the server was restored to an earlier state.
                 stale |= status in (404, 410, 504) or isinstance(error, msgspec.DecodeError)
-                wait = min(0.1 * 2**failures, 3) * random.uniform(0.5, 1)
+                wait = min(0.1 * 2**failures, 5 if status else 1) * random.uniform(0.5, 1)
                 if status in (403, 404) and self.synced.is_set() and self._optional and failures > 4:
                     wait = ABSENT_SECONDS
                 elif status != 410 and not (self._optional and status in (403, 404)):

@@ -9,7 +9,7 @@ from moorage.planning.cluster import Cluster
 from moorage.planning.holds import slots_are_short
 from moorage.planning.queue import Queue
 from moorage.planning.room import Room
-from moorage.planning.runs import UNKNOWN_KIND
+from moorage.planning.state import UNKNOWN_KIND
 from moorage.planning.tenancy import anchor_crowds_quota, anchor_size
 from moorage.planning.turn import Turn
 from moorage.planning.volumes import unusable

@@ -10,11 +10,12 @@ from moorage.planning import settings as patience
 from moorage.planning.anchors import Anchors
 from moorage.planning.berths import Berth, Ledger
 from moorage.planning.cluster import Cluster
+from moorage.planning.diagnosis import scheduler_said
 from moorage.planning.handover import Handover
 from moorage.planning.holds import Refit, Want, footprint, refit
 from moorage.planning.queue import Queue
 from moorage.planning.room import Room
-from moorage.planning.stay import Stay, in_leg, recall, scheduler_said
+from moorage.planning.stay import Stay, in_leg, recall
 from moorage.planning.turn import Timers, Turn
 from moorage.planning.writes import DeletePod, MakeAnchor, Nominate, Nudge, Ungate, Wait, Write
 

@@ -3,7 +3,7 @@
 It is booked before any write is sent, so two groups never get the same room. It can be read back from the cluster.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 from moorage.model.pods import Pod, Role
@@ -14,8 +14,8 @@ from moorage.planning.cluster import Cluster
 from moorage.planning.fit import refusal
 from moorage.planning.index import Index
 from moorage.planning.room import Room
-from moorage.planning.runs import GroupState
 from moorage.planning.settings import Settings
+from moorage.planning.state import GroupState
 from moorage.planning.tenancy import anchor_demand, quota_ceiling
 from moorage.planning.turn import Timers
 from moorage.planning.volumes import topology
@@ -165,13 +165,13 @@ class Ledger:
         """What a group takes beside its tasks: its anchor, and a slot for a hold."""
         return anchor_demand(self._cluster, namespace) + SLOT
 
-    def committed(self, room: Room, ignore: Iterable[Berth] = (), but_scout_of: str = "") -> Resources:
+    def committed(self, room: Room, ignore: Iterable[Berth] = (), but_scouts_of: Container[str] = ()) -> Resources:
         """What Tekton's and Moorage's pods take on a node, with what is kept for its groups, but for `ignore`."""
         berths = self.on_node.ids(room.name)
         parts = [
             pod.demand
             for pod in room.pods.values()
-            if pod.role is Role.TASK or (pod.group not in berths and pod.group != but_scout_of)
+            if pod.role is Role.TASK or (pod.group not in berths and pod.group not in but_scouts_of)
         ]
         for berth in berths.values():
             if not berth.anchorless:

@@ -11,8 +11,8 @@ from moorage.planning.cluster import Cluster
 from moorage.planning.hosts import FEW, Hosts
 from moorage.planning.request import Request
 from moorage.planning.room import Room
-from moorage.planning.runs import GroupState, floor_of
 from moorage.planning.settings import Settings
+from moorage.planning.state import GroupState, floor_of
 
 SAMPLE = 16
 """In a large cluster, how many nodes that could take a group are compared."""
@@ -55,14 +55,17 @@ class Chooser:
         roomy = (request.size + request.overhead).fits(spare) or self.can_borrow(group, request, room)
         return roomy and request.needs.suits(room.node) and not self._ledger.isolation_bars(group, name)
 
-    def accept_scout(self, group: GroupState, request: Request, room: Room) -> Grant | None:
-        """The scheduler has bound the group's scout there. It does not know of room that is booked but not yet held."""
+    def accept_scout(self, group: GroupState, request: Request, room: Room, juniors: list[str]) -> Grant | None:
+        """The scheduler has bound the group's scout there. It does not know of room that is booked but not yet held.
+
+        The scouts of `juniors` yield to it.
+        """
         if room.node is None or not request.needs.suits(room.node) or self._ledger.isolation_bars(group, room.name):
             return None
         outranked = [b for b in self._ledger.on_node[room.name] if b.group.model.priority < request.first.priority]
         # A scout cannot ask for pod slots. Where they are few, tasks take turns, and each preempts for its own.
         pool = room.pool | Resources({PODS: room.pool_for(request.first)[PODS]})
-        spare = pool - self._ledger.committed(room, outranked, but_scout_of=group.id)
+        spare = pool - self._ledger.committed(room, outranked, but_scouts_of=[group.id, *juniors])
         if (request.size.without(PODS) + SLOT + request.overhead).fits(spare):
             return Grant.OWN
         return Grant.BORROWED if self.can_borrow(group, request, room) else None
@@ -77,13 +80,13 @@ class Chooser:
         lenders = [berth for berth in berths if berth not in own]
         if any(berth.need and berth.group.model.priority > request.first.priority for berth in lenders):
             return False
-        free = room.pool - self._ledger.committed(room, berths, but_scout_of=group.id)
+        free = room.pool - self._ledger.committed(room, berths, but_scouts_of=[group.id])
         if not (request.first.demand + request.overhead).fits(free):
             return False
         # Slots are not stretched, since anchors keep theirs to the end.
         ceiling = room.pool.without(PODS) * self._settings.overcommit + Resources({PODS: room.pool[PODS]})
         wanted = request.size + request.overhead
-        if not wanted.fits(ceiling - self._ledger.committed(room, own, but_scout_of=group.id)):
+        if not wanted.fits(ceiling - self._ledger.committed(room, own, but_scouts_of=[group.id])):
             return False
         anchors = Resources.total(pod.demand for pod in room.pods.values() if pod.role is Role.ANCHOR)
         pool = room.pool - anchors - request.overhead

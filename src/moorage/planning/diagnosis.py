@@ -19,7 +19,7 @@ from moorage.planning.fit import refusal, shortage
 from moorage.planning.hosts import Hosts
 from moorage.planning.request import Request, Requests
 from moorage.planning.room import Room
-from moorage.planning.runs import GroupState
+from moorage.planning.state import GroupState
 from moorage.planning.volumes import topology
 from moorage.planning.wording import listed
 from moorage.planning.writes import Wait
@@ -36,6 +36,11 @@ def listing(noun: str, names: Iterable[str]) -> str:
 
 def tasks_named(tasks: Sequence[Task]) -> str:
     return listing("task", (task.pipeline_task for task in tasks))
+
+
+def scheduler_said(pod: Pod) -> str:
+    """The scheduler's reason, without its second part, which is about preemption."""
+    return pod.refused.partition(" preemption:")[0].partition(" no new claims")[0].strip()
 
 
 class Diagnosis:

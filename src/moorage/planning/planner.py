@@ -11,13 +11,14 @@ from moorage.planning.berths import Berth, Ledger
 from moorage.planning.cluster import Changes, Cluster
 from moorage.planning.hosts import Hosts
 from moorage.planning.queue import Queue
-from moorage.planning.runs import GroupState, Runs, RunState
+from moorage.planning.runs import Runs
 from moorage.planning.setbacks import learn
 from moorage.planning.settings import Settings
+from moorage.planning.state import GroupState, RunState
 from moorage.planning.stay import Stay
 from moorage.planning.turn import Turn
 from moorage.planning.upkeep import Upkeep
-from moorage.planning.writes import Batch, DeletePod, Failure, Key
+from moorage.planning.writes import Batch, Failure, Key
 
 log = logging.getLogger(__name__)
 
@@ -227,7 +228,7 @@ class Planner:
         elif berth := self.ledger.berths.get(id):
             self.agenda.add(NODE, berth.node)
         else:
-            turn.writes += (DeletePod(scout) for scout in self.cluster.scouts[id] if not scout.deleting)
+            self.queue.scouts.dismiss(id, turn)
 
     def _tend_node(self, node: str, turn: Turn) -> None:
         for root in dict.fromkeys(berth.group.run.uid for berth in self.ledger.on_node[node]):

@@ -1,56 +1,30 @@
 """Groups that wait for a berth. They get one oldest first, and younger ones fill the gaps."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
-from moorage.model.pods import Pod
 from moorage.model.resources import PODS
 from moorage.model.storage import ClaimKey
 from moorage.planning import settings as patience
 from moorage.planning.berths import Berth, Ledger
 from moorage.planning.choice import Chooser, Grant
 from moorage.planning.cluster import Cluster
-from moorage.planning.diagnosis import Diagnosis, tasks_named
+from moorage.planning.diagnosis import Diagnosis, scheduler_said, tasks_named
+from moorage.planning.earmark import Earmark
 from moorage.planning.hosts import Hosts
 from moorage.planning.index import Index
 from moorage.planning.request import Request, Requests
-from moorage.planning.runs import GroupState, Seniority
-from moorage.planning.scouts import scout_for
+from moorage.planning.scouts import Scouts
 from moorage.planning.settings import Settings
+from moorage.planning.state import GroupState, Seniority
 from moorage.planning.turn import Turn
 from moorage.planning.volumes import unusable
-from moorage.planning.writes import DeletePod, Record, Wait
+from moorage.planning.waiter import History, Waiter
+from moorage.planning.writes import Record, Wait
 
 EAGER_SCOUTS = 4
 SCOUT_DELAY = 30.0
 """With no autoscaler in sight only the first few waiting groups get a scout at once, since the scheduler retries every
 pending pod at every task's end. The others get theirs after this long, for an autoscaler that does not show itself."""
-
-
-@dataclass(eq=False, slots=True)
-class Waiter:
-    group: GroupState
-    since: float
-    request: Request | None = None
-    ready: bool = False
-    """Whether room is all that it lacks."""
-    settled: bool = False
-    """Whether it has stopped expecting a new node."""
-    scouting_since: float | None = None
-    wait: Wait | None = None
-    denied: str = ""
-    claims: tuple[ClaimKey, ...] = ()
-    avoid: dict[str, float] = field(default_factory=dict)
-    """Nodes where its scout was of no use, and until when."""
-
-
-@dataclass(slots=True)
-class History:
-    """What a group remembers of berths that it left."""
-
-    left: str = ""
-    why: str = ""
-    ruled_out: dict[str, tuple[float, Wait]] = field(default_factory=dict)
 
 
 class Queue:
@@ -59,11 +33,12 @@ class Queue:
         self.for_claim: Index[ClaimKey, Waiter] = Index()
         self.isolated: set[str] = set()
         self.histories: dict[str, History] = {}
+        self.scouts = Scouts(cluster)
         self._cluster, self._settings, self._ledger, self._hosts = cluster, settings, ledger, hosts
         self._requests = Requests(cluster, ledger, hosts)
         self._chooser = Chooser(cluster, settings, ledger, hosts)
         self._diagnosis = Diagnosis(cluster, ledger, hosts, self._requests)
-        self._earmark: tuple[Waiter, str] | None = None
+        self._earmark = Earmark(cluster, hosts)
 
     def join(self, group: GroupState, now: float) -> None:
         waiter = self.waiters.setdefault(group.id, Waiter(group, now))
@@ -74,7 +49,7 @@ class Queue:
         if waiter := self.waiters.pop(id, None):
             self.isolated.discard(id)
             self._ask_for(waiter, ())
-            self._drop_earmark(waiter)
+            self._earmark.drop(waiter)
 
     def note_departure(self, berth: Berth, now: float) -> None:
         if not berth.group.tasks:
@@ -105,48 +80,54 @@ class Queue:
     def consider(self, waiter: Waiter, turn: Turn) -> None:
         """Books a berth for the group, or keeps its scout and its reason up to date."""
         group = waiter.group
-        scouts = [pod for pod in self._cluster.scouts[group.id] if not pod.deleting]
-        turn.again_at(turn.now + _pause(waiter, turn))
+        turn.again_at(turn.now + waiter.pause(turn.now))
         waiter.ready = False
         if group.unsure and not turn.reached(waiter.since + patience.CACHE_LAG):
             return
-        request = self._request(waiter, scouts, turn)
+        request = self._request(waiter, turn)
         if request is None:
-            self._drop_earmark(waiter)
-            turn.writes += map(DeletePod, scouts)
+            self._earmark.drop(waiter)
+            self.scouts.dismiss(group.id, turn)
             return
         waiter.ready = request.viable
         ruled_out = self._ruled_out(group, turn)
-        if choice := self._choose(waiter, request, scouts, ruled_out, turn):
+        if choice := self._choose(waiter, request, ruled_out, turn):
             self._book(waiter, request, *choice, turn)
             return
-        growing = not (request.may_borrow or waiter.settled)
-        waiter.wait = next(reversed(ruled_out.values()), None) or self._diagnosis.of(group, request, growing)
-        self._scout(waiter, request, scouts, ruled_out, turn)
-        self._keep_a_node_for(waiter, request, ruled_out, turn)
+        waiter.wait = next(reversed(ruled_out.values()), None) or self._diagnosis.of(
+            group, request, not request.may_borrow
+        )
+        scout = self.scouts.keep_up(waiter, request, ruled_out, self._scout_is_due(waiter, request, turn), turn)
+        # Room is there, so only a rule that the scheduler alone can judge keeps the group out.
+        repelled = self._is_schedulers_call(waiter, request) and self._has_room(waiter, request)
+        if repelled and scout and scout.refused and request.may_borrow:
+            said = f"The scheduler finds no node for {tasks_named(request.tasks)}: {scheduler_said(scout)}"
+            waiter.wait = Wait("Unschedulable", f"{said} Check the run's affinity rules.")
+        if request.viable and not repelled:
+            self._earmark.ask(waiter, request, ruled_out, turn)
+        else:
+            self._earmark.drop(waiter)
 
-    def _request(self, waiter: Waiter, scouts: list[Pod], turn: Turn) -> Request | None:
+    def _request(self, waiter: Waiter, turn: Turn) -> Request | None:
         """None where the group waits for something else than a node."""
         group, namespace = waiter.group, waiter.group.run.namespace
-        problems = {
-            c: why for pod in group.waiting for c in pod.claims if (why := unusable(self._cluster, (namespace, c)))
-        }
+        claims = {claim for pod in group.waiting for claim in pod.claims}
+        problems = {claim: why for claim in claims if (why := unusable(self._cluster, (namespace, claim)))}
         pods = [pod for pod in group.waiting if problems.keys().isdisjoint(pod.claims)]
         if not pods:
             claim = min(problems)
             waiter.request, waiter.wait = None, Wait("ClaimNotReady", f"Claim {claim} {problems[claim]}.")
             self._ask_for(waiter, sorted(problems))
             return None
-        waiter.settled = waiter.settled or self._autoscaler_is_done(waiter, scouts, turn)
+        waiter.settled = waiter.settled or self.scouts.autoscaler_is_done(waiter, turn)
         before = waiter.request
         request = waiter.request = self._requests.of(group, pods, waiter.settled or not self._cluster.autoscalers)
         self._ask_for(waiter, sorted({c.name for task in request.tasks for c in task.claims} | problems.keys()))
         if (before and before.viable) != request.viable:
             self._cluster.changes.claims.update(dict.fromkeys(waiter.claims))
         for claim in request.claims:
-            if ahead := [
-                w.group for w in self.for_claim[namespace, claim] if self._is_ahead(w, group.seniority, claim)
-            ]:
+            others = self.for_claim[namespace, claim]
+            if ahead := [other.group for other in others if self._is_ahead(other, group.seniority, claim)]:
                 oldest = min(ahead, key=lambda other: other.seniority).run.name
                 waiter.wait = Wait("ClaimQueue", f"The older run {oldest} waits for claim {claim} too, and goes first.")
                 return None
@@ -167,15 +148,6 @@ class Queue:
             self._cluster.changes.claims[key] = None
         waiter.claims = keys
 
-    def _autoscaler_is_done(self, waiter: Waiter, scouts: list[Pod], turn: Turn) -> bool:
-        if not self._cluster.autoscalers or waiter.scouting_since is None:
-            return False
-        verdicts = [verdict for scout in scouts for verdict in self._cluster.verdicts[scout.uid]]
-        # Cluster Autoscaler also declines a pod that it has already asked a node for, once the pool is at its limit.
-        if announced := [verdict.at for verdict in verdicts if verdict.adds_node]:
-            return turn.reached(max(announced) + patience.AUTOSCALER_DELIVERY)
-        return bool(verdicts) or turn.reached(waiter.scouting_since + patience.AUTOSCALER_SILENCE)
-
     def _ruled_out(self, group: GroupState, turn: Turn) -> dict[str, Wait]:
         history = self.histories.get(group.id)
         if history is None:
@@ -184,20 +156,22 @@ class Queue:
         return {node: wait for node, (_, wait) in history.ruled_out.items()}
 
     def _choose(
-        self, waiter: Waiter, request: Request, scouts: list[Pod], ruled_out: dict[str, Wait], turn: Turn
+        self, waiter: Waiter, request: Request, ruled_out: dict[str, Wait], turn: Turn
     ) -> tuple[str, Grant] | None:
         group = waiter.group
 
         def allowed(node: str) -> bool:
-            return node not in ruled_out and not self._is_kept_from(waiter, node)
+            return node not in ruled_out and not self._earmark.bars(waiter, node)
 
-        for scout in scouts:
-            if scout.node and scout.live:
+        for scout in self.scouts.of(waiter):
+            if scout.node:
                 room = self._cluster.room(scout.node)
-                if allowed(scout.node) and (grant := self._chooser.accept_scout(group, request, room)):
+                rivals = (self.waiters.get(pod.group) for pod in room.pods.values())
+                juniors = [other.group.id for other in rivals if other and other.group.seniority > group.seniority]
+                if allowed(scout.node) and (grant := self._chooser.accept_scout(group, request, room, juniors)):
                     return scout.node, grant
-                waiter.avoid[scout.node] = turn.now + _pause(waiter, turn)
-        if request.viable and not (self._is_schedulers_call(waiter, request)):
+                waiter.avoid[scout.node] = turn.now + waiter.pause(turn.now)
+        if request.viable and not self._is_schedulers_call(waiter, request):
             return self._chooser.best(group, request, allowed)
         return None
 
@@ -206,7 +180,7 @@ class Queue:
 
     def _book(self, waiter: Waiter, request: Request, node: str, grant: Grant, turn: Turn) -> None:
         group, room = waiter.group, self._cluster.room(node)
-        spare = room.pool - self._ledger.committed(room, but_scout_of=group.id)
+        spare = room.pool - self._ledger.committed(room, but_scouts_of=[group.id])
         self.leave(group.id)
         berth = self._ledger.book(group, node, turn.now)
         berth.anchorless = not request.overhead
@@ -225,27 +199,6 @@ class Queue:
             unheld = "This cluster's scheduler ignores holds, so other pods can take the run's room between its tasks."
             turn.writes.append(Record(group.run, "RoomNotHeld", unheld, warning=True))
 
-    def _scout(
-        self, waiter: Waiter, request: Request, scouts: list[Pod], ruled_out: dict[str, Wait], turn: Turn
-    ) -> None:
-        waiter.avoid = {node: until for node, until in waiter.avoid.items() if not turn.reached(until)}
-        nodes = (self._cluster.room(name).node for name in (*ruled_out, *waiter.avoid))
-        wanted = scout_for(waiter.group, request, {node.hostname for node in nodes if node and node.hostname})
-        kept = next((pod for pod in scouts if pod.shape == wanted.shape and pod.live and not pod.node), None)
-        turn.writes += (DeletePod(pod) for pod in scouts if pod is not kept)
-        if kept and kept.refused and self._is_schedulers_call(waiter, request) and self._has_room(waiter, request):
-            said = f"The scheduler finds no node for {tasks_named(request.tasks)}: {kept.refused}"
-            waiter.wait = Wait("Unschedulable", f"{said.partition(' preemption:')[0]} Check the run's affinity rules.")
-        if not kept and wanted.selector.satisfiable and not waiter.denied and self._scout_is_due(waiter, request, turn):
-            turn.writes.append(wanted)
-        if (kept or wanted in turn.writes or waiter.denied) and waiter.scouting_since is None:
-            waiter.scouting_since = turn.now
-        if self._cluster.autoscalers and not waiter.settled:
-            # With nothing to show an autoscaler, there is nothing to wait for.
-            waiter.settled = bool(waiter.denied) or not wanted.selector.satisfiable
-            if waiter.settled or self._autoscaler_is_done(waiter, scouts, turn):
-                turn.again_at(turn.now)
-
     def _has_room(self, waiter: Waiter, request: Request) -> bool:
         return request.viable and self._chooser.best(waiter.group, request, lambda _: True) is not None
 
@@ -254,56 +207,12 @@ class Queue:
             bool(self._cluster.autoscalers)
             or self._is_schedulers_call(waiter, request)
             or request.first.priority > 0
-            or waiter.scouting_since is not None
             or len(self._cluster.scouts) < EAGER_SCOUTS > self._rank(waiter)
             or turn.reached(waiter.since + SCOUT_DELAY)
         )
 
     def _rank(self, waiter: Waiter) -> int:
         return sum(other.ready and other.group.seniority < waiter.group.seniority for other in self.waiters.values())
-
-    def _keep_a_node_for(self, waiter: Waiter, request: Request, ruled_out: dict[str, Wait], turn: Turn) -> None:
-        """Lets one node drain for the oldest group, which a stream of small ones would otherwise starve."""
-        if not request.viable or (self._is_schedulers_call(waiter, request) and self._has_room(waiter, request)):
-            self._drop_earmark(waiter)
-            return
-        size = request.size + request.overhead
-
-        def will_do(name: str) -> bool:
-            return name not in ruled_out and size.fits(self._cluster.room(name).pool)
-
-        suitable = self._hosts.suitable(request.needs)
-        if self._earmark and self._earmark[0] is waiter:
-            if self._earmark[1] in suitable and will_do(self._earmark[1]):
-                return
-            self._drop_earmark(waiter)
-        if self._earmark and self._earmark[0].group.seniority < waiter.group.seniority:
-            return
-        if turn.reached(waiter.since + patience.OVERTAKE):
-            spare = self._hosts.spare
-
-            def missing(name: str) -> tuple[float, str]:
-                lack = size - spare[name]
-                return max(lack[resource] / size[resource] for resource in size), name
-
-            if node := min((name for name in suitable if name in spare and will_do(name)), key=missing, default=None):
-                if self._earmark:
-                    self._drop_earmark(self._earmark[0])
-                self._earmark = (waiter, node)
-
-    def _is_kept_from(self, waiter: Waiter, node: str) -> bool:
-        if self._earmark is None or self._earmark[1] != node:
-            return False
-        return self._earmark[0].group.seniority < waiter.group.seniority
-
-    def _drop_earmark(self, waiter: Waiter) -> None:
-        if self._earmark and self._earmark[0] is waiter:
-            self._cluster.changes.rooms[self._earmark[1]] = None
-            self._earmark = None
-
-
-def _pause(waiter: Waiter, turn: Turn) -> float:
-    return min(max(patience.RECHECK, (turn.now - waiter.since) / 4), 6 * patience.RECHECK)
 
 
 def _placement(request: Request, node: str, grant: Grant) -> str:

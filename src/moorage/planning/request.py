@@ -11,7 +11,7 @@ from moorage.model.tasks import Task
 from moorage.planning.berths import Ledger
 from moorage.planning.cluster import Cluster
 from moorage.planning.hosts import Hosts, Needs
-from moorage.planning.runs import GroupState, floor_of
+from moorage.planning.state import GroupState, floor_of
 from moorage.planning.tenancy import quota_ceiling
 from moorage.planning.volumes import on_node, topology
 

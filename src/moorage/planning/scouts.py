@@ -1,29 +1,99 @@
-"""The scout: one ordinary pod that stands for a group, for the scheduler and for node autoscalers."""
+"""The scout: one ordinary pod that stands for a waiting group, for the scheduler and for node autoscalers."""
 
 import hashlib
 from collections.abc import Collection, Iterable
 
+from msgspec.structs import replace
+
 from moorage.model.constraints import Constraints, Toleration
-from moorage.model.resources import PODS
+from moorage.model.pods import Pod
+from moorage.model.resources import NOTHING, PODS
 from moorage.model.selectors import HOSTNAME, Requirement, Selector
+from moorage.planning import settings as patience
+from moorage.planning.cluster import Cluster
 from moorage.planning.request import Request
-from moorage.planning.runs import GroupState
-from moorage.planning.writes import MakeScout
+from moorage.planning.turn import Turn
+from moorage.planning.waiter import Waiter
+from moorage.planning.writes import DeletePod, MakeScout
+
+_MARKER = "marker-"
 
 
-def scout_for(group: GroupState, request: Request, avoid: Collection[str]) -> MakeScout:
-    """`avoid` has hostnames. They go into a label expression, since Karpenter ignores `matchFields`."""
-    selector = request.needs.selector
-    if avoid:
-        selector &= Selector.of(Requirement(HOSTNAME, "NotIn", tuple(sorted(avoid))))
-    constraints = request.needs.constraints
-    requests = request.size.without(PODS)
-    tolerations = common_tolerations(constraints)
-    affinity = tuple(sorted({c.other_affinity for c in constraints if c.other_affinity}))
-    first = request.first
-    asked = (str(requests), selector, tolerations, affinity, group.isolated, first.priority)
-    shape = hashlib.sha256(repr(asked).encode()).hexdigest()[:10]
-    return MakeScout(group.id, group.run, first, shape, requests, selector, tolerations, affinity, group.isolated)
+class Scouts:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def of(self, waiter: Waiter) -> list[Pod]:
+        pods = self._cluster.scouts[waiter.group.id]
+        return [pod for pod in pods if pod.live and not pod.deleting and not pod.shape.startswith(_MARKER)]
+
+    def dismiss(self, group: str, turn: Turn, but: Collection[Pod] = ()) -> None:
+        turn.writes += (DeletePod(pod) for pod in self._cluster.scouts[group] if not pod.deleting and pod not in but)
+
+    def keep_up(self, waiter: Waiter, request: Request, ruled_out: Iterable[str], due: bool, turn: Turn) -> Pod | None:
+        """Replaces a scout that no longer says what the group wants. Returns the one that still does."""
+        waiter.avoid = {node: until for node, until in waiter.avoid.items() if not turn.reached(until)}
+        nodes = (self._cluster.room(name).node for name in (*ruled_out, *waiter.avoid))
+        *markers, scout = self._wanted(waiter, request, sorted({n.hostname for n in nodes if n and n.hostname}))
+        possible = scout.selector.satisfiable and not waiter.denied
+        wanted = {write.shape: write for write in (*markers, scout)} if possible else {}
+        kept = {
+            pod.shape: pod
+            for pod in self._cluster.scouts[waiter.group.id]
+            # A bound scout that was of any use would have become the berth.
+            if pod.shape in wanted and pod.live and not pod.deleting and not (pod.node and pod.shape == scout.shape)
+        }
+        self.dismiss(waiter.group.id, turn, but=kept.values())
+        if wanted and (due or kept or waiter.scouting_since is not None):
+            turn.writes += (write for shape, write in wanted.items() if shape not in kept)
+            waiter.scouting_since = waiter.scouting_since or turn.now
+        if self._cluster.autoscalers and not waiter.settled:
+            # With nothing to show an autoscaler, there is nothing to wait for.
+            waiter.settled = not possible or self.autoscaler_is_done(waiter, turn)
+            if waiter.settled:
+                turn.again_at(turn.now)
+        return kept.get(scout.shape)
+
+    def autoscaler_is_done(self, waiter: Waiter, turn: Turn) -> bool:
+        if not self._cluster.autoscalers or waiter.scouting_since is None:
+            return False
+        verdicts = [verdict for scout in self.of(waiter) for verdict in self._cluster.verdicts[scout.uid]]
+        # The last word counts, since the node that was announced can be taken by others.
+        if last := max(verdicts, key=lambda verdict: (verdict.at, verdict.adds_node), default=None):
+            waiter.announced = last.at if last.adds_node else None
+        if waiter.announced is not None:
+            return turn.reached(waiter.announced + patience.AUTOSCALER_DELIVERY)
+        return bool(verdicts) or turn.reached(waiter.scouting_since + patience.AUTOSCALER_SILENCE)
+
+    def _wanted(self, waiter: Waiter, request: Request, avoid: list[str]) -> list[MakeScout]:
+        """The scout comes last.
+
+        Karpenter sets aside any pod that names a hostname or has `matchFields`. So where an autoscaler must act on the
+        scout, each node to avoid gets a marker: a scout that requests nothing, and that the real one repels.
+        """
+        group, first, constraints = waiter.group, request.first, request.needs.constraints
+        marked = avoid if self._cluster.autoscalers else []
+        selector = request.needs.selector
+        if avoid and not marked:
+            selector &= Selector.of(Requirement(HOSTNAME, "NotIn", tuple(avoid)))
+        requests, tolerations = request.size.without(PODS), common_tolerations(constraints)
+        affinity = tuple(sorted({c.other_affinity for c in constraints if c.other_affinity}))
+        shape = _digest(str(requests), selector, tolerations, affinity, group.isolated, first.priority, bool(marked))
+        scout = MakeScout(
+            group.id, group.run, first, shape, requests, selector, tolerations, affinity, group.isolated, bool(marked)
+        )
+        marker = replace(scout, requests=NOTHING, other_affinity=(), isolated=False, repels_markers=False)
+        return [
+            *(
+                replace(marker, shape=_MARKER + _digest(h), selector=Selector.from_labels({HOSTNAME: h}))
+                for h in marked
+            ),
+            scout,
+        ]
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
 
 
 def common_tolerations(constraints: Iterable[Constraints]) -> tuple[Toleration, ...]:

@@ -60,7 +60,7 @@ def _adapt(ledger: Ledger, queue: Queue, berthing: Berthing, failure: Failure, n
     if not denied:
         return []
     if isinstance(write, MakeScout) and (waiter := queue.waiters.get(write.group)):
-        waiter.denied = failure.message
+        waiter.denied = True
         return warn(write.run, "NoScout", "No pending pod stands for this run, so autoscalers do not see it.")
     if isinstance(write, MakeHold) or (isinstance(write, Nominate) and write.pod.role is Role.HOLD):
         berthing.no_holds_until[write.node] = now + patience.RULE_OUT

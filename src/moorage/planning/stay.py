@@ -4,6 +4,7 @@ from moorage.model.pods import Pod
 from moorage.planning import settings as patience
 from moorage.planning.berths import Berth, Ledger
 from moorage.planning.cluster import Cluster
+from moorage.planning.diagnosis import scheduler_said
 from moorage.planning.hosts import Hosts, Needs
 from moorage.planning.queue import Queue
 from moorage.planning.room import Room
@@ -12,12 +13,9 @@ from moorage.planning.turn import Turn
 from moorage.planning.volumes import topology
 from moorage.planning.writes import DeletePod, Nominate, Wait, Write
 
+__all__ = ["Stay", "in_leg", "recall", "scheduler_said"]
+
 DONE = "is no longer needed"
-
-
-def scheduler_said(pod: Pod) -> str:
-    """The scheduler's reason, without its second part, which is about preemption."""
-    return pod.refused.partition(" preemption:")[0].partition(" no new claims")[0].strip()
 
 
 def in_leg(berth: Berth) -> list[Pod]:

@@ -4,7 +4,8 @@ from moorage.model.pods import Role
 from moorage.model.resources import PODS, Resources
 from moorage.planning.cluster import Cluster
 from moorage.planning.holds import slots_are_short
-from moorage.planning.runs import GroupState, Runs
+from moorage.planning.runs import Runs
+from moorage.planning.state import GroupState
 from moorage.planning.writes import MakeHold
 
 

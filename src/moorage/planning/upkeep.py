@@ -9,7 +9,7 @@ from moorage.planning import settings as patience
 from moorage.planning.berths import Ledger
 from moorage.planning.cluster import Cluster
 from moorage.planning.queue import Queue
-from moorage.planning.runs import UNKNOWN_KIND, RunState
+from moorage.planning.state import UNKNOWN_KIND, RunState
 from moorage.planning.tenancy import quota_admits
 from moorage.planning.turn import Timers, Turn
 from moorage.planning.writes import Annotate, DeleteClaim, DeletePod, Record, Ungate, Unprotect, Wait, Wake

@@ -23,6 +23,7 @@ class MakeScout(Struct, frozen=True):
     tolerations: tuple[Toleration, ...]
     other_affinity: tuple[str, ...]
     isolated: bool
+    repels_markers: bool
 
 
 class MakeAnchor(Struct, frozen=True):

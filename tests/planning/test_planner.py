@@ -1,0 +1,141 @@
+"""Rules that need an exact order of events, or minutes to pass. They run on the simulated cluster."""
+
+import pytest
+
+from moorage.model.autoscaling import Autoscaler, Verdict
+from moorage.model.nodes import Node
+from moorage.model.pods import Role
+from moorage.model.resources import Resources
+from moorage.model.selectors import HOSTNAME, ZONE
+from moorage.model.tasks import Claim, Task
+from moorage.planning.hosts import FEW
+from moorage.planning.settings import Settings
+from tests.simulation.cases import Case, RunCase, size
+from tests.simulation.history import Simulation
+from tests.simulation.world import EPOCH
+
+
+def node(name, memory):
+    room = Resources.parse({"memory": f"{memory}Gi", "cpu": 64, "pods": 110})
+    return Node(name, room, {HOSTNAME: name, ZONE: "a"})
+
+
+def run(name, *steps, at=0, priority=0, parallel=False):
+    """Each step is its memory and its seconds."""
+    claims = (Claim(f"{name}-src"),)
+    after = [() if parallel or not i else (f"t{i - 1}",) for i in range(len(steps))]
+    tasks = tuple(Task(f"t{i}", after[i], 1, size(memory), claims) for i, (memory, _) in enumerate(steps))
+    seconds = {task.name: step[1] for task, step in zip(tasks, steps, strict=True)}
+    return RunCase(
+        name, "a", at, "", priority, tasks, tasks, seconds, dict.fromkeys(seconds, 0), {claims[0].name: "zonal"}
+    )
+
+
+class Scene:
+    def __init__(self, nodes, runs, old_scheduler=False, **settings):
+        self.lines = []
+        case = Case(Settings(**settings), nodes, {}, runs, {}, [], False, old_scheduler, lag=0.002, envy=0)
+        self.simulation = Simulation(0, lambda *words: self.lines.append(words), case)
+        self.world, self.began = self.simulation.world, self.simulation.world.now - EPOCH
+        for each in self.simulation.runs.values():
+            self.world.after(each.case.at, each.start)
+
+    def bound(self, name):
+        """When and where a task's pod, or a pod of any other name, was first bound."""
+        found = (line for line in self.lines if line[1] == "bound" and line[2].startswith(name))
+        return next(((float(line[0]) - self.began, line[3]) for line in found), None)
+
+    def pods(self, role):
+        return [pod for pod in self.world.pods.values() if pod.role is role]
+
+
+@pytest.mark.parametrize("nodes", [3, 4 * FEW])
+def test_runs_are_packed_onto_the_fullest_node_that_fits(nodes):
+    fleet = [node(f"n{i}", 64) for i in range(nodes)] + [node("snug", 9), node("short", 3)]
+    scene = Scene(fleet, [run(f"r{i}", (4, 60), at=i) for i in range(4)])
+    scene.world.run(10)
+
+    places = [scene.bound(f"r{i}-t0")[1] for i in range(4)]
+    assert places[:2] == ["snug", "snug"] and places[2] == places[3] != "snug"
+
+
+def test_runs_that_request_nothing_are_spread():
+    scene = Scene([node(f"n{i}", 16) for i in range(3)], [run(f"r{i}", (0, 60), at=i) for i in range(3)])
+    scene.world.run(10)
+
+    assert len({scene.bound(f"r{i}-t0")[1] for i in range(3)}) == 3
+
+
+def test_small_runs_fill_gaps_but_do_not_starve_an_older_large_one():
+    stream = [run(f"s{i}", (4, 10), at=2 + 3 * i) for i in range(40)]
+    scene = Scene([node("n", 16)], [run("first", (4, 10)), run("large", (16, 1), at=1), *stream], overcommit=1)
+    scene.world.run(60)
+
+    assert scene.bound("s0-t0")[0] < scene.bound("large-t0")[0] < 30
+
+
+def test_borrowers_do_not_starve_a_lender():
+    borrowers = [run(f"b{i}", *[(3, 7)] * 20, at=1 + 3 * i) for i in range(2)]
+    scene = Scene([node("n", 16)], [run("lender", (1, 10), (16, 1)), *borrowers])
+    scene.world.run(60)
+
+    assert scene.bound("b1-t0")[0] < 10
+    assert scene.bound("lender-t1")[0] < 10 + 7 + 2
+
+
+def test_nothing_is_borrowed_from_a_higher_priority():
+    scene = Scene([node("n", 16)], [run("high", (1, 20), (12, 1), priority=10), run("low", (8, 1), at=1)])
+    scene.world.run(30)
+
+    assert scene.bound("low-t0")[0] > scene.bound("high-t1")[0]
+
+
+def test_lender_moves_when_its_room_stays_lent_and_another_node_is_free():
+    scene = Scene([node("n", 16)], [run("lender", (1, 5), (12, 1)), run("borrower", (12, 3600), at=1)])
+    scene.world.after(10, scene.world.put, "nodes", "new", node("new", 16))
+    scene.world.run(60)
+
+    when, where = scene.bound("lender-t1")
+    assert where == "new" and 30 < when < 45
+
+
+@pytest.mark.parametrize(("priority", "winner"), [(0, "old"), (10, "young")])
+def test_of_two_scouts_for_one_room_the_lower_priority_yields_and_then_the_younger(priority, winner):
+    runs = [run("old", (1, 5), (12, 1)), run("young", (1, 5), (12, 1), at=1, priority=priority)]
+    scene = Scene([], runs, always_scout=True, overcommit=1)
+    scene.world.run(3)
+    scene.world.listeners.remove(scene.simulation.scheduler._see)
+    scene.simulation.replica.stop()
+    scene.world.put("nodes", "n", node("n", 16))
+    for scout in scene.pods(Role.SCOUT):
+        scene.world.change("pods", scout.uid, node="n", refused="")
+    assert len(scene.world.on("n")) == 2
+    scene.world.listeners.append(scene.simulation.scheduler._see)
+    scene.simulation._restart(0)
+    scene.world.run(4)
+
+    assert [name for name in ("old", "young") if scene.bound(f"{name}-t0")] == [winner]
+
+
+def test_old_scheduler_is_woken_when_a_hold_goes():
+    scene = Scene([node("n", 16)], [run("r", (0, 5), (12, 1), (0, 60))], old_scheduler=True)
+    scene.world.after(2, scene.simulation._other_pod, size(12))
+    scene.world.run(3)
+    scene.world.change("runs", "run-r", skipped=frozenset({"t1"}))
+    scene.world.run(1.5)
+
+    assert scene.bound("other")
+
+
+@pytest.mark.parametrize(("verdict", "waits"), [(None, 60), (False, 5), (True, 905)])
+def test_scout_shrinks_when_the_autoscaler_declines_or_stays_silent_or_never_delivers(verdict, waits):
+    scene = Scene([node("n", 16)], [run("r", (12, 1), (12, 1), parallel=True)])
+    scene.world.put("autoscalers", "a", Autoscaler("a"))
+    scene.world.run(5)
+    [scout] = scene.pods(Role.SCOUT)
+    assert scout.requests == size(24)
+    if verdict is not None:
+        scene.world.put("verdicts", "v", Verdict(scout.uid, verdict, scene.world.now))
+    scene.world.run(1000)
+
+    assert waits <= scene.bound("r-t")[0] < waits + 2
