@@ -71,7 +71,7 @@ async def test_kubectl_runs_it_and_completes_the_names_of_runs(plane, sandbox, t
     coloured = await execute("kubectl", "moorage", "status", env=env | {"FORCE_COLOR": "1", "NO_COLOR": ""})
     plain = await execute("kubectl", "moorage", "status", env=env | {"FORCE_COLOR": "1", "NO_COLOR": "1"})
 
-    assert offered.split(":")[0].split() == ["build-7"]
+    assert {"build-7", "other"} & set(offered.splitlines()) == {"build-7"}
     assert "\x1b[" in coloured
     assert "\x1b[" not in plain
     assert "build-7" in plain

@@ -1,3 +1,7 @@
+from unittest.mock import AsyncMock
+
+import pytest
+
 from moorage.install.manifests import Installation, manifests
 from moorage.kube.paths import path
 from moorage.sandbox.controllers import WEBHOOKS
@@ -97,3 +101,15 @@ async def test_what_a_tenant_may_not_check_is_a_warning_and_the_rest_goes_on(san
 
     assert output.startswith("ok       Kubernetes")
     assert "warning  Holds       Not checked. You may not list nodes." in output
+
+
+@pytest.mark.parametrize(
+    ("answers", "words"),
+    [([False, True], "honours them"), ([False] * 3, "ignores them"), ([False, None, None], "no clear answer")],
+)
+async def test_holds_count_as_ignored_only_after_several_probes(sandbox, monkeypatch, answers, words):
+    """The sandbox's scheduler honours holds, so the probe's answers are given."""
+    monkeypatch.setattr("moorage.inspection.doctor.holds_are_honoured", AsyncMock(side_effect=answers))
+    await sandbox.apply(node("only"))
+
+    assert words in (await doctor(sandbox, probe=True))["Holds"]["message"]

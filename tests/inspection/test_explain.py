@@ -4,7 +4,7 @@ import pytest
 
 from moorage.model.errors import MoorageError
 from tests.inspection.commands import data, run, tenant, text, told
-from tests.sandbox.manifests import FOREVER, claim, node, pipeline_run, pod, storage_class, task
+from tests.sandbox.manifests import FOREVER, claim, namespace, node, pipeline_run, pod, storage_class, task
 
 
 async def test_runs_under_moorage_show_their_room_and_their_waits(sandbox, controller):
@@ -157,3 +157,44 @@ async def test_text_from_a_tenant_cannot_act_on_the_terminal(sandbox, controller
     for output in (await text(sandbox, "explain", "odd"), await text(sandbox, "status", False)):
         assert r"\x1b]0;title\x07 and more" in output
         assert "\x1b" not in output
+
+
+async def test_next_task_of_a_run_whose_controller_has_stopped(sandbox, controller):
+    await sandbox.apply(node("only"), storage_class())
+    clone, link = task("clone", "1Gi", "src", seconds=FOREVER), task("link", "12Gi", "src", after="clone")
+    await sandbox.apply(pipeline_run("run", clone, link))
+    running = await sandbox.running("clone")
+    await sandbox.until(lambda: sandbox.pods(role="anchor", running=True))
+    await controller.process.stop()
+    assert "of Moorage's keeping room" in await text(sandbox, "doctor", False, exit_code=1)
+    sandbox.finish(running)
+
+    async def says(reason):
+        findings = (await data(sandbox, "explain", "run"))["findings"]
+        return [each["fixes"] for each in findings if each["reason"] == reason]
+
+    assert "moorage release" in str(await sandbox.until(lambda: says("ControllerDown")))
+    await sandbox.apply(node("other"))
+    assert "moorage release" in str(await sandbox.until(lambda: says("MultiAttach")))
+
+    await text(sandbox, "release", False, False)
+
+    assert (await sandbox.ended("run"))[0].succeeded
+    sandbox.faults.clear()
+
+
+async def test_waits_that_no_node_would_end(sandbox):
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "tight", "namespace": "ci"}}
+    await sandbox.apply(node("only"), namespace("ci"), quota | {"spec": {"hard": {"pods": "0"}}})
+    await sandbox.apply(pipeline_run("over", task("a"), namespace="ci"))
+    await sandbox.apply(pipeline_run("run", task("b", None, "w"), claims={"w": "absent"}))
+    await sandbox.apply(pipeline_run("queued", task("c"), status="PipelineRunPending"))
+
+    async def over_quota():
+        return "Why it waits: OverQuota" in await text(sandbox, "explain", "over", namespace="ci")
+
+    await sandbox.until(over_quota)
+    assert (await stuck(sandbox, "b"))["fixes"][0].startswith("Claim absent does not exist")
+    assert (await data(sandbox, "explain", "queued"))["state"] == "Pending"
+    part = await text(sandbox, "explain", "taskrun.tekton.dev/run-b")
+    assert part.startswith("PipelineRun default/run: Waiting")

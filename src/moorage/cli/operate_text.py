@@ -186,8 +186,10 @@ def _finding(finding: Finding) -> Lines:
 def _verdicts(nodes: Sequence[Verdict]) -> Lines:
     """Nodes that are alike share a line. A first one that is like no other, as the assistant's is, stays on top."""
     first = nodes[0]
-    alone = [(first.node, first.why)] if all(each.why != first.why for each in nodes[1:]) else []
-    rows = alone + by_reason({each.node: each.why for each in nodes[len(alone) :]}, _MOST_REASONS)
+    alike = Counter(each.why for each in nodes)
+    alone = [(first.node, first.why)] if alike[first.why] == 1 else []
+    whys = {each.node: f"each {each.why}" if alike[each.why] > 1 else each.why for each in nodes[len(alone) :]}
+    rows = alone + by_reason(whys, _MOST_REASONS)
     width = max((len(names) for names, _ in rows if len(names) <= 48), default=2)
     for names, why in rows:
         if len(names) > width:

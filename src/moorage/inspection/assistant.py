@@ -21,10 +21,9 @@ from moorage.model.errors import Manifest
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import PODS, Resources
 from moorage.model.times import parse_time
-from moorage.planning.diagnosis import listing
+from moorage.planning.diagnosis import listing, scheduler_said
 from moorage.planning.room import Room
-from moorage.planning.runs import floor_of
-from moorage.planning.stay import scheduler_said
+from moorage.planning.state import floor_of
 from moorage.planning.wording import listed
 
 _INSTANCE = "app.kubernetes.io/instance"

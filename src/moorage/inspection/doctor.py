@@ -30,6 +30,7 @@ OK, TODO, WARNING, FAILED, SKIPPED = Result
 PROBES = 3
 NAMESPACES_TRIED = 5
 SETTLE_SECONDS = 1.0
+_LEFT_BEHIND = f"{names.ROLE} in ({Role.SCOUT},{Role.ANCHOR},{Role.HOLD}),!{names.TASK_RUN}"
 
 
 class Doctor:
@@ -108,6 +109,9 @@ class Doctor:
         if gated := sum({"name": names.GATE} in (pod["spec"].get("schedulingGates") or ()) for pod in unbound):
             message = f"No replica leads, which leaves {counted(gated, 'task pod')} gated."
             return Check(FAILED, message, "Start the controller, or free them:", "moorage release")
+        if own := await peek_all(self._client, path("v1", "pods"), {"labelSelector": _LEFT_BEHIND}):
+            message = f"No replica leads, which leaves {counted(len(own), 'pod')} of Moorage's keeping room or claims."
+            return Check(FAILED, message, "Start the controller, or remove them:", "moorage release")
         if self._installed or deployment:
             return Check(FAILED, "No replica leads, so new runs start unplaced.", "See why:", look)
         tekton = "" if site.tekton_namespace == "tekton-pipelines" else f" --tekton-namespace {site.tekton_namespace}"

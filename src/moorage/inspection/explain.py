@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage.inspection.assistant import steered_finding
 from moorage.inspection.findings import Finding, fixes_for, size_of
-from moorage.inspection.nodes import Bar, Verdict, Want, verdicts
+from moorage.inspection.nodes import Bar, Verdict, Want, having, verdicts
 from moorage.inspection.site import peek, peek_all
 from moorage.inspection.snapshot import ASSISTANT, Snapshot
 from moorage.inspection.status import CONTROLLER_DOWN, run_status
@@ -15,18 +15,18 @@ from moorage.kube.client import Client
 from moorage.kube.paths import path
 from moorage.model import names
 from moorage.model.errors import InputError, Manifest, MoorageError
-from moorage.model.pods import Pod
+from moorage.model.pods import Pod, Role
 from moorage.model.progress import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.resources import PODS, Resources
-from moorage.planning.diagnosis import Diagnosis, listing
+from moorage.planning.diagnosis import Diagnosis, listing, scheduler_said
 from moorage.planning.hosts import Hosts
 from moorage.planning.request import Requests
-from moorage.planning.runs import GroupState, RunState
-from moorage.planning.stay import scheduler_said
+from moorage.planning.state import GroupState, RunState
 from moorage.planning.volumes import unusable
 
 _KINDS = dict.fromkeys(("pipelinerun", "pipelineruns", "pr", "prs"), PIPELINE_RUN)
 _KINDS |= dict.fromkeys(("taskrun", "taskruns", "tr", "trs"), TASK_RUN)
+_REVIVE = ("Start the controller. `moorage doctor` says what is wrong.", "Or run `moorage release`.")
 
 
 class Place(Struct):
@@ -185,6 +185,9 @@ async def _finding(
     where = f"on node {snapshot.cluster.bound_for(pod) or pod.pinned}" if pod.pinned else "on any node"
     cause = f"Task {task} needs {size_of(want)}, and the scheduler has not placed it {where}."
     fixes = _claim_fixes(snapshot, pod) or fixes_for(want, found)
+    if snapshot.site.leadership.gone and any(snapshot.cluster.room(node).holds for node in having(found, Bar.BUSY)):
+        cause += " Holds keep room there, and no controller leads to hand it over."
+        return Finding([task], CONTROLLER_DOWN, cause, list(_REVIVE), found, scheduler_said(pod))
     return Finding([task], "Unschedulable" if pod.refused else "Placing", cause, fixes, found, scheduler_said(pod))
 
 
@@ -206,7 +209,11 @@ async def _multi_attach(client: Client, snapshot: Snapshot, pod: Pod) -> Finding
                     f"Task {task} is on node {pod.node}, but its claim {claim} attaches to one node at a time, and "
                     f"pod {user.name} has it on node {user.node}."
                 )
-                return Finding([task], "MultiAttach", cause, ["Let that pod end, or give each run a claim of its own."])
+                fixes = ["Let that pod end, or give each run a claim of its own."]
+                if user.role is Role.ANCHOR:
+                    cause += " That is Moorage's anchor, and the task's pod was made while Moorage was down."
+                    fixes = list(_REVIVE)
+                return Finding([task], "MultiAttach", cause, fixes)
     return None
 
 
@@ -216,17 +223,20 @@ def _gated(snapshot: Snapshot, state: RunState, pod: Pod, group: GroupState | No
     finding = Finding(tasks, told.reason, told.message)
     if told.reason == CONTROLLER_DOWN:
         finding.cause = f"Moorage has gated {listing('task', tasks)}, and no controller leads to lift the gate."
-        finding.fixes = ["Start the controller. `moorage doctor` says what is wrong.", "Or run `moorage release`."]
+        finding.fixes = list(_REVIVE)
         return finding
     want, berth = Want.of(snapshot, pod), snapshot.ledger.berths.get(group.id) if group else None
     if group and group.waiting and berth is None and not snapshot.denied:
         want = _ask_as_the_controller(snapshot, group, finding)
+    if unusable_claims := _claim_fixes(snapshot, pod):
+        finding.fixes = [fix for fix in unusable_claims if fix != finding.cause]
+        return finding
     finding.nodes = verdicts(snapshot, want)
     if berth and finding.reason != "Moving":
         finding.nodes = [each for each in finding.nodes if each.node == berth.node]
     if group:
         finding.nodes = [_isolated(snapshot, group, each) for each in finding.nodes]
-    finding.fixes = _claim_fixes(snapshot, pod) or fixes_for(want, finding.nodes)
+    finding.fixes = fixes_for(want, finding.nodes)
     return finding
 
 

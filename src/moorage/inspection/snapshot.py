@@ -13,7 +13,7 @@ from moorage.model.pods import Pod, Role
 from moorage.model.progress import PIPELINE_RUN, RunRecord
 from moorage.model.tasks import Access
 from moorage.planning.berths import Berth, Ledger
-from moorage.planning.runs import GroupState, RunState
+from moorage.planning.state import GroupState, RunState
 
 ASSISTANT, MOORAGE, SCHEDULER = "Affinity Assistant", "Moorage", "scheduler"
 

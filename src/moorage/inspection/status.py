@@ -5,9 +5,9 @@ from msgspec import Struct
 from moorage.inspection.site import Leadership
 from moorage.inspection.snapshot import Snapshot
 from moorage.model.resources import PODS, Resources
+from moorage.planning.diagnosis import scheduler_said
 from moorage.planning.room import Room
-from moorage.planning.runs import UNKNOWN_KIND, RunState
-from moorage.planning.stay import scheduler_said
+from moorage.planning.state import UNKNOWN_KIND, RunState
 
 CONTROLLER_DOWN = "ControllerDown"
 
