@@ -1,0 +1,16 @@
+"""Reads the manual."""
+
+import re
+
+from tests.install.tools import ROOT
+
+PAGES = {
+    str(page.relative_to(ROOT)): page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+
+
+def blocks(page):
+    """The commands of each shell block."""
+    found = re.findall(r"^ *```(?:sh|bash|shell)\n(.*?)^ *```", PAGES[page], re.M | re.S)
+    lines = (block.replace("\\\n", " ").splitlines() for block in found)
+    return [[command for line in block if (command := re.sub(r"(^|\s)#.*", "", line).strip())] for block in lines]

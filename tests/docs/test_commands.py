@@ -1,0 +1,110 @@
+"""Runs the manual's shell blocks as they are written."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from moorage.kube.paths import path
+from moorage.sandbox.controllers import WEBHOOKS
+from tests.docs.manual import PAGES, blocks
+from tests.install.tools import ROOT, execute, shell_for, start_deployment
+from tests.sandbox.manifests import FOREVER, node, pipeline_run, storage_class, task
+
+NOT_RUN = {
+    r"^docker ": "There is no container engine.",
+    r"rollout status": "The sandbox runs no Deployment. `Operator` starts its command as a process instead.",
+    r"^(git clone|cd |uv tool install|uv sync|pipx? install|curl )": "It needs the network, or writes to $HOME.",
+    r"\b(pytest|ruff|mypy|lint-imports)\b|\.ci/run": "It is these tests, or runs beside them.",
+    r"benchmarks|tests[./]simulation": "It takes minutes, and is run when a figure is measured.",
+    r"moorage controller": "It does not end. The sandbox starts it so in every test that has a controller.",
+    r"^(open|xdg-open) ": "It needs a desktop.",
+}
+TRY = r"moorage try"
+INSTALL = "docs/install.md"
+DEPLOYMENT = path("apps/v1", "deployments", "moorage-system", "moorage")
+
+
+def runnable(block):
+    return [command for command in block if not any(re.search(pattern, command) for pattern in NOT_RUN)]
+
+
+def workplace(folder):
+    """The checkout's files, and those that the manual supposes its reader to have."""
+    for name in ("examples", "charts", "deploy"):
+        (folder / name).symlink_to(ROOT / name)
+    for name in (".tekton", "catalog"):
+        (folder / name).mkdir()
+    pieces = {
+        ".tekton/push.yaml": pipeline_run("push", task("build", "1Gi", "src")),
+        "pipeline.yaml": pipeline_run("mine", task("build", "1Gi", "src")),
+        "catalog/lint.yaml": {"apiVersion": "tekton.dev/v1", "kind": "Task", "metadata": {"name": "lint"}}
+        | {"spec": task("lint")["taskSpec"]},
+    }
+    for name, content in pieces.items():
+        (folder / name).write_text(yaml.safe_dump(content))
+    return folder
+
+
+class Operator:
+    """Types commands into a shell, and after each does for Moorage's Deployment what a kubelet would."""
+
+    def __init__(self, sandbox, env, folder):
+        self._sandbox, self._env, self._folder = sandbox, env | {"IMAGE": "r.example/m:1"}, folder
+        self._controller = self._template = None
+
+    async def type(self, command):
+        line = command.replace("uv run ", "")
+        output = await execute("bash", "-o", "pipefail", "-ec", line, env=self._env, cwd=self._folder)
+        deployment = await self._sandbox.client.find(DEPLOYMENT)
+        template = deployment["spec"]["template"] if deployment and deployment["spec"]["replicas"] else None
+        if template != self._template:
+            if self._controller:
+                assert await self._controller.process.stop() == 0
+            self._controller = template and await start_deployment(self._sandbox, deployment)
+            self._template = template
+        return output
+
+
+@pytest.mark.parametrize("other", ["helm ", "moorage manifests"], ids=["kubectl", "helm"])
+async def test_a_run_outlives_the_upgrade_and_removal_that_the_manual_gives(sandbox, tmp_path, other):
+    operator = Operator(sandbox, await shell_for(sandbox, tmp_path), workplace(tmp_path))
+    steps = [c for block in blocks(INSTALL) if not any(other in c for c in block) for c in runnable(block)]
+    await sandbox.apply(node("only"), storage_class())
+    for command in steps:
+        output = await operator.type(command)
+        if command == "moorage doctor" and await sandbox.client.find(DEPLOYMENT):
+            assert re.search(r"ok +Webhook", output), output
+            tasks = task("clone", "1Gi", "src", seconds=FOREVER), task("link", "8Gi", "src", after="clone")
+            await sandbox.apply(pipeline_run("build", *tasks))
+            await sandbox.running("clone")
+    sandbox.finish(await sandbox.running("clone"))
+
+    assert (await sandbox.ended("build"))[0].succeeded
+    assert sandbox.pods(role="hold")
+    assert not sandbox.pods(live=True)
+    assert await sandbox.client.find(WEBHOOKS) is None
+    kinds = "namespaces,clusterroles,clusterrolebindings,roles,rolebindings,priorityclasses"
+    assert "moorage" not in await operator.type(f"kubectl get {kinds} -A -o name")
+
+
+async def test_the_commands_of_the_other_pages_succeed(sandbox, tmp_path):
+    operator = Operator(sandbox, await shell_for(sandbox, tmp_path), workplace(tmp_path))
+    commands = [c for page in PAGES if page != INSTALL for block in blocks(page) for c in runnable(block)]
+    await sandbox.apply(node("only", "32Gi"), storage_class(), pipeline_run("build", task("clone", "1Gi", "src")))
+
+    # Each `try` starts a control plane. The next test runs one, and tests/cli has the other examples.
+    for command in dict.fromkeys(c for c in commands if not re.search(TRY, c)):
+        await operator.type(command)
+
+
+async def test_the_first_command_of_the_manual_succeeds(own_cluster, tmp_path):
+    first = next(c for page in PAGES for block in blocks(page) for c in block if re.search(TRY, c))
+    env = {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
+
+    await execute("bash", "-ec", first.replace("uv run ", ""), env=env, cwd=workplace(tmp_path))
+
+    assert all((tmp_path / name).exists() for name in re.findall(r"--report (\S+)", first))
