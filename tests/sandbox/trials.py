@@ -1,5 +1,7 @@
 """Plays files on the shared cluster as `moorage try` plays them on its own."""
 
+import itertools
+
 import yaml
 
 from moorage.cli.inputs import read_inputs
@@ -8,9 +10,11 @@ from moorage.sandbox import names
 from moorage.sandbox.scenario import Scenario
 from moorage.sandbox.trial import Trial
 
+_serials = itertools.count()
+
 
 def own_kind(kind, **spec):
-    return {"apiVersion": names.API_VERSION, "kind": kind, "metadata": {"name": "it"}, "spec": spec}
+    return {"apiVersion": names.API_VERSION, "kind": kind, "metadata": {"name": f"it-{next(_serials)}"}, "spec": spec}
 
 
 def event(action, **spec):
