@@ -37,6 +37,6 @@ def test_a_large_cluster_fits_on_a_narrow_screen_with_the_assistants_node_on_top
     lines = re.sub(r"\x1b\[\d+m", "", "\n".join(explanation(found))).splitlines()
 
     assert lines[lines.index("Node by node") + 1].endswith("has the assistant")
-    assert "3,500 more nodes" in lines[-1]
+    assert "4,000 more nodes" in lines[-1]
     assert len(lines) < 50
     assert max(map(len, lines)) <= 80

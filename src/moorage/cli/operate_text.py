@@ -34,7 +34,7 @@ _PLACERS = {
     ASSISTANT: "under Tekton's Affinity Assistant",
     SCHEDULER: "left to the scheduler",
 }
-_MOST_REASONS, _MOST_EVENTS, _WIDEST = 12, 8, 120
+_MOST_REASONS, _MOST_EVENTS, _WIDEST = 8, 8, 120
 
 
 def plain(text: str) -> str:
