@@ -124,6 +124,18 @@ async def test_peak_that_the_autoscaler_declines_is_asked_for_in_turns_from_zero
     assert [scout.requests for scout in sandbox.pods(role="scout")] == [memory("24Gi"), memory("12Gi")]
 
 
+@pytest.mark.parametrize("flavour", ["cluster-autoscaler", "karpenter"])
+async def test_autoscaler_that_does_not_count_holds_adds_a_node_for_a_run_that_they_keep_out(sandbox, flavour):
+    await sandbox.apply(storage_class(), node("only", "32Gi"))
+    await autoscale(sandbox, flavour, Pool("new", {"cpu": 4, "memory": "32Gi"}, labels={ZONE: "a"}))
+    await sandbox.start_controller()
+    await sandbox.apply(build("first"))
+    await sandbox.running("clone", run="first")
+    await sandbox.apply(build("second"))
+
+    assert (await sandbox.running("clone", run="second")).node == "new-1"
+
+
 async def test_karpenter_adds_a_node_where_the_scout_fits_but_its_group_does_not(sandbox):
     await sandbox.apply(storage_class(), node("crowded", "64Gi", room={"pods": "2"}))
     await autoscale(sandbox, "karpenter", Pool("new", {"cpu": 4, "memory": "32Gi"}, labels={ZONE: "a"}))

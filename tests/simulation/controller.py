@@ -172,8 +172,10 @@ class Replica:
         constraints = Constraints(node_affinity=write.selector, tolerations=write.tolerations)
         fields = {"group": write.group, "shape": write.shape, "constraints": constraints}
         pod = self._own_pod("scout", Role.SCOUT, write, **fields)
-        if write.repels_markers:
-            self.simulation.scheduler.repelling.add(pod.uid)
+        self.simulation.scheduler.repels[pod.uid] = lambda other: (
+            (write.repels_markers and other.group == write.group)
+            or (write.repels_anchors and other.role is Role.ANCHOR)
+        )
         return self._create(pod, write)
 
     def _makeanchor(self, write):

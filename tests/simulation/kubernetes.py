@@ -45,8 +45,8 @@ class Scheduler:
         self.world, self.deletion_wakes = world, deletion_wakes
         self.isolated = {}
         """The run of each isolated scout and anchor."""
-        self.repelling = set()
-        """Scouts that keep away from the others of their group."""
+        self.repels = {}
+        """Each scout's anti-affinity."""
         self.assumed = {}
         self.before_bind = lambda pod, node: None
         self.on_preemption = lambda node: None
@@ -106,7 +106,7 @@ class Scheduler:
             users = (p for p in world.pods.values() if p.live and p.node and p.namespace == pod.namespace)
             if claim and claim.access is Access.ONE_POD and any(name in user.claims for user in users):
                 return False
-        if pod.uid in self.repelling and any(other.group == pod.group for other in self._residents(node)):
+        if pod.uid in self.repels and any(map(self.repels[pod.uid], self._residents(node))):
             return False
         if pod.role is Role.SCOUT and (run := self.isolated.get(pod.uid)):
             return all(self.isolated.get(other.uid, run) == run for other in self._residents(node))

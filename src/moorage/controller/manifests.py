@@ -98,7 +98,7 @@ def scout(options: Options, write: MakeScout, requests: Resources) -> Manifest:
 
 
 def add_own_rules(scout: Manifest, write: MakeScout) -> None:
-    """Keeps a scout off its markers' nodes, and off those with another isolated run, so that an autoscaler adds one."""
+    """Keeps a scout off nodes that only seem to fit its group, so that an autoscaler adds one."""
     others = [
         {"key": names.ISOLATED, "operator": "Exists"},
         {"key": names.ISOLATED, "operator": "NotIn", "values": [write.run.uid]},
@@ -106,6 +106,7 @@ def add_own_rules(scout: Manifest, write: MakeScout) -> None:
     for applies, term in (
         (write.isolated, {"labelSelector": {"matchExpressions": others}, "namespaceSelector": {}}),
         (write.repels_markers, {"labelSelector": {"matchLabels": {names.GROUP: write.group}}}),
+        (write.repels_anchors, {"labelSelector": {"matchLabels": {names.ROLE: Role.ANCHOR}}, "namespaceSelector": {}}),
     ):
         if applies:
             rules = scout["spec"].setdefault("affinity", {}).setdefault("podAntiAffinity", {})

@@ -125,7 +125,7 @@ class Client:
         while True:
             page = await self.get(path, {**(query or {}), "limit": str(PAGE), "continue": token})
             head = {"apiVersion": page["apiVersion"], "kind": page["kind"].removesuffix("List")}
-            found += ({**head, **item} for item in page["items"] or ())
+            found += ({**head, **item} for item in page.get("items") or ())
             if not (token := page["metadata"].get("continue", "")):
                 return found
 

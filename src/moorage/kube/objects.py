@@ -154,6 +154,9 @@ def read_verdict(event: Manifest) -> Verdict | None:
         adds_node = reason == "TriggeredScaleUp"
     elif "karpenter" in source and reason in ("Nominated", "FailedScheduling"):
         adds_node = reason == "Nominated"
+        # It also nominates a pod for a node that exists, where it does not know that the room is held.
+        if adds_node and " node/" in event.get("message", ""):
+            return None
     else:
         return None
     last = event.get("lastTimestamp") or event["metadata"]["creationTimestamp"]

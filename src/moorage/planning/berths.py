@@ -27,6 +27,7 @@ class Berth:
     group: GroupState
     node: str
     since: float
+    priority: int
     leg: tuple[Task, ...] = ()
     """The group's next tasks that can run here."""
     claims: frozenset[str] = frozenset()
@@ -70,12 +71,14 @@ class Ledger:
         self.with_claim: Index[ClaimKey, Berth] = Index()
         self.of_run: Index[str, Berth] = Index()
         self.in_namespace: Index[str, Berth] = Index()
+        self.priorities: Index[int, Berth] = Index()
+        """By the group's priority when it was booked."""
         self._cluster = cluster
         self._settings = settings
         self._kept: dict[str, Resources] = {}
 
     def book(self, group: GroupState, node: str, now: float) -> Berth:
-        berth = Berth(group, node, now)
+        berth = Berth(group, node, now, group.model.priority)
         self._index(berth, True)
         return berth
 
@@ -92,6 +95,7 @@ class Ledger:
         self.on_node.set(berth.node, group.id, berth, present)
         self.of_run.set(group.run.uid, group.id, berth, present)
         self.in_namespace.set(berth.namespace, group.id, berth, present)
+        self.priorities.set(berth.priority, group.id, berth, present)
         self._cluster.changes.rooms[berth.node] = None
 
     def measure(self, berth: Berth) -> None:

@@ -33,7 +33,7 @@ class Queue:
         self.for_claim: Index[ClaimKey, Waiter] = Index()
         self.isolated: set[str] = set()
         self.histories: dict[str, History] = {}
-        self.scouts = Scouts(cluster)
+        self.scouts = Scouts(cluster, settings, ledger)
         self._cluster, self._settings, self._ledger, self._hosts = cluster, settings, ledger, hosts
         self._requests = Requests(cluster, ledger, hosts)
         self._chooser = Chooser(cluster, settings, ledger, hosts)

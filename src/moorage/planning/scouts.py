@@ -3,15 +3,15 @@
 import hashlib
 from collections.abc import Collection, Iterable
 
-from msgspec.structs import replace
-
 from moorage.model.constraints import Constraints, Toleration
 from moorage.model.pods import Pod
 from moorage.model.resources import NOTHING, PODS
 from moorage.model.selectors import HOSTNAME, Requirement, Selector
 from moorage.planning import settings as patience
+from moorage.planning.berths import Ledger
 from moorage.planning.cluster import Cluster
 from moorage.planning.request import Request
+from moorage.planning.settings import Settings
 from moorage.planning.turn import Turn
 from moorage.planning.waiter import Waiter
 from moorage.planning.writes import DeletePod, MakeScout
@@ -20,8 +20,8 @@ _MARKER = "marker-"
 
 
 class Scouts:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: Cluster, settings: Settings, ledger: Ledger) -> None:
+        self._cluster, self._settings, self._ledger = cluster, settings, ledger
 
     def of(self, waiter: Waiter) -> list[Pod]:
         pods = self._cluster.scouts[waiter.group.id]
@@ -78,18 +78,22 @@ class Scouts:
             selector &= Selector.of(Requirement(HOSTNAME, "NotIn", tuple(avoid)))
         requests, tolerations = request.size.without(PODS), common_tolerations(constraints)
         affinity = tuple(sorted({c.other_affinity for c in constraints if c.other_affinity}))
-        shape = _digest(str(requests), selector, tolerations, affinity, group.isolated, first.priority, bool(marked))
-        scout = MakeScout(
-            group.id, group.run, first, shape, requests, selector, tolerations, affinity, group.isolated, bool(marked)
-        )
-        marker = replace(scout, requests=NOTHING, other_affinity=(), isolated=False, repels_markers=False)
-        return [
-            *(
-                replace(marker, shape=_MARKER + _digest(h), selector=Selector.from_labels({HOSTNAME: h}))
-                for h in marked
-            ),
-            scout,
-        ]
+        repels = (group.isolated, bool(marked), self._needs_a_new_node(request))
+        shape = _digest(str(requests), selector, tolerations, affinity, first.priority, repels)
+        scout = MakeScout(group.id, group.run, first, shape, requests, selector, tolerations, affinity, *repels)
+
+        def marker(host: str) -> MakeScout:
+            shape, pinned = _MARKER + _digest(host), Selector.from_labels({HOSTNAME: host})
+            return MakeScout(group.id, group.run, first, shape, NOTHING, pinned, tolerations)
+
+        return [*map(marker, marked), scout]
+
+    def _needs_a_new_node(self, request: Request) -> bool:
+        """Autoscalers take held room for free, and add no node for a scout that seems to fit it. So the scout repels
+        anchors, unless it is the group's only way onto their nodes, or could preempt them."""
+        if not self._cluster.autoscalers or self._settings.always_scout or request.needs_scheduler:
+            return False
+        return request.first.priority <= min(self._ledger.priorities, default=request.first.priority)
 
 
 def _digest(*parts: object) -> str:

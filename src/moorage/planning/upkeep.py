@@ -123,7 +123,8 @@ class Upkeep:
         for name in [name for name in memo.timers if name.startswith("say ") and name != f"say {text}"]:
             del memo.timers[name]
         # A wait that is over at once is not worth telling, and nor is a gap between two waits.
-        if turn.lasted(memo.timers, f"say {text}", text != run.waiting, 0 if run.done else patience.TELL_AFTER):
+        waits = not run.done and (state.over_quota or any(group.waiting for group in state.groups))
+        if turn.lasted(memo.timers, f"say {text}", text != run.waiting, patience.TELL_AFTER if waits else 0):
             if wait and wait != memo.told:
                 turn.writes.append(Record(run, wait.reason, wait.message, warning=wait.reason not in _ROUTINE))
             memo.told = wait

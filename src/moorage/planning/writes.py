@@ -21,9 +21,10 @@ class MakeScout(Struct, frozen=True):
     requests: Resources
     selector: Selector
     tolerations: tuple[Toleration, ...]
-    other_affinity: tuple[str, ...]
-    isolated: bool
-    repels_markers: bool
+    other_affinity: tuple[str, ...] = ()
+    isolated: bool = False
+    repels_markers: bool = False
+    repels_anchors: bool = False
 
 
 class MakeAnchor(Struct, frozen=True):
