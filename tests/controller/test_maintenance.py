@@ -55,7 +55,7 @@ async def test_local_volume_waits_for_its_node_and_says_so(sandbox, controller):
 async def test_pod_that_a_cordon_strands_is_made_again(sandbox, controller):
     await sandbox.apply(storage_class(), node("first", "24Gi"), node("second", "32Gi"), build())
     clone = await sandbox.running("clone")
-    scheduler = sandbox.plane._servers["kube-scheduler"]
+    scheduler = sandbox.plane.scheduler
     scheduler.pause()
     try:
         sandbox.finish(clone)

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from moorage.cli.options import ModeOption, TasksOption
 from moorage.model.errors import InputError
-from moorage.model.tasks import Mode
 
 DEMO = Path(__file__).parent.parent / "sandbox" / "demo.yaml"
 
@@ -28,17 +28,8 @@ def try_(
         ),
     ] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Play the bundled example.")] = False,
-    tasks: Annotated[
-        list[str] | None,
-        typer.Option(metavar="DIR", help="Tasks, StepActions and Pipelines that stand in, by name, for any reference."),
-    ] = None,
-    coschedule: Annotated[
-        Mode | None,
-        typer.Option(
-            metavar="MODE",
-            help=f"For runs with no annotation: {', '.join(Mode)}. By default what the files set, or workspaces.",
-        ),
-    ] = None,
+    tasks: TasksOption = None,
+    coschedule: ModeOption = None,
     output: Annotated[Format, typer.Option("--output", "-o", help="How to print the timeline.")] = Format.TEXT,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Also write the timeline as one self-contained page.")

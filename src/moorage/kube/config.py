@@ -123,7 +123,8 @@ class Connection:
             hint = " ".join((plugin.installHint or "Install it.").split())
             raise MoorageError(f"{failed} cannot be run: {error.strerror}. {hint}") from error
         try:
-            output, _ = await asyncio.wait_for(process.communicate(), PLUGIN_SECONDS)
+            async with asyncio.timeout(PLUGIN_SECONDS):
+                output, _ = await process.communicate()
             if process.returncode:
                 raise MoorageError(f"{failed} failed with exit code {process.returncode}. Log in again.")
             status = json.loads(output)["status"]

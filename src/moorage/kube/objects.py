@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from moorage.kube.watch import Decode, Identity, Json, as_manifest
+from moorage.kube.cache import Identity
+from moorage.kube.watch import Decode, Json, as_manifest
 from moorage.model.autoscaling import Verdict
 from moorage.model.errors import Manifest
 from moorage.model.nodes import Node

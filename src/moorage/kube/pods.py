@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct, field
 
-from moorage.kube.watch import Identity, Json
+from moorage.kube.cache import Identity
+from moorage.kube.watch import Json
 from moorage.model import names
 from moorage.model.constraints import Constraints
 from moorage.model.pods import Phase, Pod, Role

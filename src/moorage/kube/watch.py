@@ -15,8 +15,6 @@ from moorage.kube.cache import Cache, Identity
 from moorage.kube.client import ApiError, Client, Query, Unreachable
 from moorage.model.errors import Manifest, MoorageError
 
-__all__ = ["Breather", "Decode", "Identity", "Json", "Watch", "as_manifest", "identify"]
-
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 

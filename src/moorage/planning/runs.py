@@ -10,9 +10,7 @@ from moorage.planning.cluster import Cluster
 from moorage.planning.progress import Progress
 from moorage.planning.revise import mispredicted, revise
 from moorage.planning.settings import Settings
-from moorage.planning.state import UNKNOWN_KIND, GroupState, Layout, RunState, floor_of
-
-__all__ = ["UNKNOWN_KIND", "GroupState", "Predictor", "RunState", "Runs", "floor_of"]
+from moorage.planning.state import UNKNOWN_KIND, Layout, RunState
 
 Predictor = Callable[[RunRecord], tuple[Run, bool]]
 """Predicts a PipelineRun, and says whether it missed an object that a lagging cache may yet bring."""

@@ -13,8 +13,6 @@ from moorage.planning.turn import Turn
 from moorage.planning.volumes import topology
 from moorage.planning.writes import DeletePod, Nominate, Wait, Write
 
-__all__ = ["Stay", "in_leg", "recall", "scheduler_said"]
-
 DONE = "is no longer needed"
 
 

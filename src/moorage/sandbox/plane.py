@@ -79,9 +79,13 @@ class ControlPlane:
                 finally:
                     keeper.cancel()
 
+    @property
+    def scheduler(self) -> Process:
+        return self._servers["kube-scheduler"]
+
     async def restart_scheduler(self, *, kill: bool = False) -> None:
         """Returns once the new one leads. One that is killed leaves its Lease to run out first."""
-        scheduler, leader = self._servers["kube-scheduler"], await self._leader()
+        scheduler, leader = self.scheduler, await self._leader()
         if not kill:
             await scheduler.stop(patience=5)
         scheduler.kill()
@@ -165,7 +169,7 @@ class ControlPlane:
 
     async def _keep_scheduler(self) -> None:
         """A scheduler exits when it cannot renew its Lease, and counts on being started again."""
-        scheduler = self._servers["kube-scheduler"]
+        scheduler = self.scheduler
         while True:
             await asyncio.sleep(0.25)
             if _lost_lease(scheduler):
