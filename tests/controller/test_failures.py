@@ -5,6 +5,7 @@ import random
 import time
 from datetime import timedelta
 
+from moorage.kube import watch
 from moorage.kube.certificates import Authority
 from moorage.model import names
 from moorage.sandbox.controllers import LEASE, WEBHOOKS, leader_of
@@ -190,6 +191,16 @@ async def test_deletions_during_a_gap_in_the_watch_are_noticed(sandbox, proxy):
 
     await until_held(sandbox, "20Gi")
     await sandbox.until(lambda: sandbox.pods(role="anchor", live=True))
+
+
+async def test_quiet_watch_is_not_taken_for_a_lost_one(sandbox, monkeypatch):
+    monkeypatch.setattr(watch, "SILENCE_SECONDS", 4)
+    quiet = watch.Watch(sandbox.client, "/api/v1/limitranges", watch.as_manifest, lambda old, new: None)
+    await quiet.load()
+
+    await quiet._follow()
+
+    assert quiet.connected and not quiet.events
 
 
 async def test_room_stays_held_through_restarts_of_the_scheduler_and_the_api_server(sandbox, controller):

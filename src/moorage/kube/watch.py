@@ -19,9 +19,9 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 PAGE = 250
-# The server sends a bookmark about once a minute, so a watch that is silent for longer has lost its connection.
+# A quiet collection gets no bookmarks. So the server is asked to end each watch sooner than this, and one that is
+# silent for longer has lost its connection.
 SILENCE_SECONDS = 90
-WATCH_SECONDS = 300
 # Decoding stops for other work this often, which bounds what a relist adds to a webhook's latency.
 SLICE_SECONDS = 0.0004
 ABSENT_SECONDS = 15
@@ -106,6 +106,7 @@ class Watch(Cache[T]):
         self._query = dict(query or {})
         self._optional = optional
         self._breather = Breather()
+        self._timeout = aiohttp.ClientTimeout(total=None, connect=10, sock_read=SILENCE_SECONDS)
 
     async def run(self) -> None:
         failures, stale = 0, True
@@ -155,7 +156,7 @@ class Watch(Cache[T]):
         token = ""
         while True:
             query = {**self._query, "limit": str(PAGE), "continue": token}
-            async with self._client.request("GET", self.path, query=query, timeout=_PATIENT) as response:
+            async with self._client.request("GET", self.path, query=query, timeout=self._timeout) as response:
                 page = _page(await response.read())
             for raw in page.items or ():
                 missing.discard(self._accept(raw).uid)
@@ -166,11 +167,11 @@ class Watch(Cache[T]):
     async def _follow(self) -> None:
         if not self.version:
             raise ApiError(404, b"")
-        seconds = str(int(WATCH_SECONDS * random.uniform(1, 2)))
+        seconds = str(int(SILENCE_SECONDS * random.uniform(0.5, 0.8)))
         query = {"watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
         query |= {**self._query, "resourceVersion": str(self.version)}
         began = time.monotonic()
-        async with self._client.request("GET", self.path, query=query, timeout=_PATIENT) as response:
+        async with self._client.request("GET", self.path, query=query, timeout=self._timeout) as response:
             self.connected = True
             rest = b""
             async for chunk in response.content.iter_any():
@@ -211,6 +212,3 @@ class Watch(Cache[T]):
             self._listener(old, new)
         except Exception:
             log.exception("change ignored", extra={"path": self.path})
-
-
-_PATIENT = aiohttp.ClientTimeout(total=None, connect=10, sock_read=SILENCE_SECONDS)
