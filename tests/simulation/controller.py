@@ -85,34 +85,42 @@ class Replica:
         self._round = self._round or self.planner.round()
         for batch in self._round:
             if batch:
-                self.world.soon(self._write, batch, self._steps(batch), typical=0.005)
+                self.world.soon(self._write, batch, self._perform(batch), typical=0.005)
             if self.world.rng.random() < 0.1:  # The cluster can change in the middle of a round.
                 self._poke()
                 return
         self._round = None
         self._poke(self.planner.next_round)
 
-    def _steps(self, batch):
-        for write in batch.writes:
-            yield from ((write, step) for step in self.requests(write))
-
-    def _write(self, batch, steps):
+    def _write(self, batch, progress):
         """One request. Between any two, anything can happen."""
         if not self.alive:
             return
-        write, request = next(steps, (None, None))
-        failure = None
-        if write:
-            try:
-                self.send(write, request)
-            except Refused as refusal:
-                self.world.note("  failed:", refusal.outcome.name)
-                failure = w.Failure(write, refusal.outcome, refusal.message)
-        if write is None or failure:
-            self.planner.finished(batch, failure)
+        try:
+            next(progress)
+        except StopIteration as end:
+            self.planner.finished(batch, end.value)
             self._poke()
         else:
-            self.world.soon(self._write, batch, steps, typical=0.005)
+            self.world.soon(self._write, batch, progress, typical=0.005)
+
+    def _perform(self, batch):
+        """Yields after each request, and returns the failure. The requests of a step arrive in any order."""
+        for step in batch.steps:
+            unsent, failures = {index: self.requests(write) for index, write in enumerate(step)}, {}
+            while unsent:
+                index = self.world.rng.choice(list(unsent))
+                try:
+                    self.send(step[index], unsent[index].pop(0))
+                except Refused as refusal:
+                    self.world.note("  failed:", refusal.outcome.name)
+                    failures[index] = w.Failure(step[index], refusal.outcome, refusal.message)
+                if index in failures or not unsent[index]:
+                    del unsent[index]
+                yield
+            if failures:
+                return failures[min(failures)]
+        return None
 
     def send(self, write, request):
         world = self.world

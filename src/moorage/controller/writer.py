@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 SERVER_TIMEOUT = {"timeout": "4s"}
 """Less than the last third of the default Lease, so that no write of a deposed leader lands after a takeover."""
+WRITES_AT_ONCE = 48
 _ABOUT_SIZE = re.compile(r"quota|usage per (Container|Pod)|limit to request ratio")
 
 
@@ -48,24 +49,35 @@ class Writer:
     ) -> None:
         self._client, self._options, self._mirror, self._metrics = client, options, mirror, metrics
         self._may_write, self._name = may_write, name
+        self._in_flight = asyncio.Semaphore(WRITES_AT_ONCE)
 
     async def perform(self, batch: Batch) -> Failure | None:
-        for write in batch.writes:
+        """Returns the first failure in the batch's order, once no write is under way."""
+        for step in batch.steps:
+            async with asyncio.TaskGroup() as group:
+                attempts = [group.create_task(self._attempt(write)) for write in step]
+            if failure := next(filter(None, (attempt.result() for attempt in attempts)), None):
+                return failure
+        return None
+
+    async def _attempt(self, write: w.Write) -> Failure | None:
+        async with self._in_flight:
             try:
                 await self.write(write)
             except MoorageError as error:
-                failure = Failure(write, _outcome(error), error.message if isinstance(error, ApiError) else str(error))
-                # A policy's message can quote a pod, and so a parameter's value. The run's owner gets it as an Event.
-                status = error.status if isinstance(error, ApiError) else None
-                level = logging.DEBUG if failure.outcome is Outcome.STALE else logging.WARNING
-                log.log(
-                    level, "write failed", extra={**describe(write), "status": status, "why": failure.outcome.value}
-                )
-                self._metrics.failed_writes.labels(failure.outcome.name.lower()).inc()
-                if isinstance(error, ApiError) and error.retry_after:
-                    await asyncio.sleep(min(error.retry_after, 10))
-                return failure
+                return await self._failed(write, error)
         return None
+
+    async def _failed(self, write: w.Write, error: MoorageError) -> Failure:
+        failure = Failure(write, _outcome(error), error.message if isinstance(error, ApiError) else str(error))
+        # A policy's message can quote a pod, and so a parameter's value. The run's owner gets it as an Event.
+        status = error.status if isinstance(error, ApiError) else None
+        level = logging.DEBUG if failure.outcome is Outcome.STALE else logging.WARNING
+        log.log(level, "write failed", extra={**describe(write), "status": status, "why": failure.outcome.value})
+        self._metrics.failed_writes.labels(failure.outcome.name.lower()).inc()
+        if isinstance(error, ApiError) and error.retry_after:
+            await asyncio.sleep(min(error.retry_after, 10))
+        return failure
 
     async def write(self, write: w.Write) -> None:
         options = self._options

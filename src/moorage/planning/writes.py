@@ -1,11 +1,12 @@
 """The planner's decisions, as values. The controller sends them to the API server."""
 
 from enum import Enum
+from itertools import groupby
 
 from msgspec import Struct
 
 from moorage.model.constraints import Toleration
-from moorage.model.pods import Pod
+from moorage.model.pods import Pod, Role
 from moorage.model.progress import RunRecord
 from moorage.model.resources import Resources
 from moorage.model.selectors import Selector
@@ -123,10 +124,28 @@ Key = tuple[str, str]
 
 
 class Batch(Struct, frozen=True):
-    """Writes to make in order, stopping at the first that fails. One batch per key is under way at a time."""
+    """Writes to make step by step, up to the first step that fails. One batch per key is under way at a time."""
 
     key: Key
     writes: tuple[Write, ...]
+
+    @property
+    def steps(self) -> list[list[Write]]:
+        """The writes of a step are sent at once, since they are safe in any order and with any of them missing."""
+        return [list(step) for _, step in groupby(self.writes, _effect)]
+
+
+def _effect(write: Write) -> object:
+    match write:
+        case MakeAnchor() | MakeHold():
+            return "takes room"
+        case Nominate() if write.node:
+            return "takes room"
+        case DeletePod() if write.pod.role in (Role.HOLD, Role.SCOUT):
+            return "frees room"
+        case Ungate():
+            return "lets go"
+    return object()
 
 
 class Outcome(Enum):
