@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 OVERDUE = 3.0
 """The scheduler renews its Lease every 2 seconds."""
 TOUCHES_AT_ONCE = 16
+LONGEST_REST = 2.5
 
 
 async def probe_holds(client: Client, options: Options, mirror: Mirror) -> None:
@@ -53,9 +54,11 @@ async def remind_scheduler(lease: LeaseWatch, mirror: Mirror, writer: Writer) ->
     """Before 1.37, a scheduler that starts forgets a hold until the pod is updated.
 
     It fills its cache before it leads. So holds are touched while its Lease is overdue, which reaches it before it
-    places a rival, and again when the Lease changes hands. With no Lease to go by, they are touched every second.
+    places a rival, and again when the Lease changes hands. With no Lease to go by, they are touched every second,
+    or less often while the API server is slow, since touches would then be a good part of its load.
     """
-    holder, touched = lease.holder, time.monotonic()
+    holder, due = lease.holder, time.monotonic() + 1
+    known: set[str] = set()
     limit = asyncio.Semaphore(TOUCHES_AT_ONCE)
 
     async def touch(hold: Pod) -> None:
@@ -68,8 +71,11 @@ async def remind_scheduler(lease: LeaseWatch, mirror: Mirror, writer: Writer) ->
         lease.changed.clear()
         await at_most(0.25, lease.changed)
         in_doubt = not lease.holder or lease.age > OVERDUE
-        if lease.holder != holder or (in_doubt and time.monotonic() - touched >= 1):
-            holder, touched = lease.holder, time.monotonic()
-            await asyncio.gather(
-                *(touch(hold) for room in mirror.cluster.rooms.values() for hold in room.holds.values())
-            )
+        if lease.holder != holder or (in_doubt and time.monotonic() >= due):
+            holds = [hold for room in mirror.cluster.rooms.values() for hold in room.holds.values() if hold.nominated]
+            if lease.holder == holder:
+                # One that was made since the last round has just been news to the scheduler.
+                holds, known = [hold for hold in holds if hold.uid in known], {hold.uid for hold in holds}
+            holder, began = lease.holder, time.monotonic()
+            await asyncio.gather(*map(touch, holds))
+            due = began + min(max(10 * (time.monotonic() - began), 1), LONGEST_REST)
