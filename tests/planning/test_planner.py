@@ -117,6 +117,29 @@ def test_of_two_scouts_for_one_room_the_lower_priority_yields_and_then_the_young
     assert [name for name in ("old", "young") if scene.bound(f"{name}-t0")] == [winner]
 
 
+@pytest.mark.parametrize(("memory", "writes"), [(32, ["Ungate"]), (16, ["Nominate", "DeletePod", "Ungate"])])
+def test_pod_is_nominated_only_where_it_does_not_fit_beside_its_held_room(memory, writes):
+    scene = Scene([node("n", memory)], [run("r", (0, 5), (12, 5))])
+    scene.world.run(4)
+    scene.lines.clear()
+    scene.world.run(5, lambda: scene.bound("r-t1"))
+
+    assert [line[2].split()[0] for line in scene.lines if line[1] == "write"] == writes
+
+
+def test_pod_without_a_nomination_gets_its_held_room_when_a_rival_is_faster():
+    scene = Scene([node("n", 32)], [run("r", (0, 5), (12, 5))])
+    scene.world.run(4)
+    scene.lines.clear()
+    scene.world.run(5, lambda: any("Ungate" in str(line) for line in scene.lines))
+    scene.simulation._other_pod(size(20), node="n")
+    assert not scene.bound("r-t1")
+    scene.world.run(3)
+
+    assert scene.bound("r-t1")[1] == "n"
+    assert any("Nominate r-t1" in str(line) for line in scene.lines)
+
+
 def test_old_scheduler_is_woken_when_a_hold_goes():
     scene = Scene([node("n", 16)], [run("r", (0, 5), (12, 1), (0, 60))], old_scheduler=True)
     scene.world.after(2, scene.simulation._other_pod, size(12))

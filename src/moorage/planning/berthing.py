@@ -101,9 +101,15 @@ class Berthing:
         handover = Handover(self._cluster, room, berths, anchoring, self.unmarked)
         handover.serve()
         self._invite_guests(berths, handover, held, turn)
+        scouts = [scout for berth in berths for scout in self._cluster.scouts[berth.group.id] if not scout.deleting]
+        hostname = (room.node and room.node.hostname) or ""
+        ungates = [Ungate(pod, room.name, "" if pod.uid in self.unpinned else hostname) for pod in handover.ready]
+        passing = not (anchors or scouts) and all(w.hostname for w in ungates) and handover.can_pass(holds)
+        if not turn.lasted(timers, "passing", passing, patience.BIND_WAIT) and passing:
+            turn.writes += ungates
+            return
         holding = self._cluster.holds_work and turn.reached(self.no_holds_until.get(room.name, 0))
         changes = refit(room.name, holds, _wants(berths, handover) if holding else [], handover.free)
-        scouts = [scout for berth in berths for scout in self._cluster.scouts[berth.group.id] if not scout.deleting]
         unbound = [pod for pod in handover.pods.values() if not pod.node]
         in_the_way = _hinders(held - handover.free, [pod.demand for pod in unbound] + [anchoring])
         if changes.grows or in_the_way:
@@ -114,7 +120,7 @@ class Berthing:
         overlap = (
             held + _added(changes) + Resources.total(s.demand for s in scouts if s.uid in room.pods) - handover.free
         )
-        in_flight = [pod.demand for pod in unbound if pod.uid in room.pods and not (pod.gated or pod.refused)]
+        in_flight = [p.demand for p in unbound if (p.uid in room.pods or p.pinned) and not (p.gated or p.refused)]
         disturbs = (changes.make or changes.restore or handover.admitted) and _hinders(overlap, in_flight)
         if not turn.lasted(timers, "binding", disturbs, patience.BIND_WAIT) and disturbs:
             return
@@ -123,8 +129,7 @@ class Berthing:
         turn.writes += (Nominate(pod, room.name) for pod in handover.admitted)
         turn.writes += self._refitting(room, changes, scouts)
         turn.writes += () if anchors_first else anchors
-        hostname = (room.node and room.node.hostname) or ""
-        turn.writes += (Ungate(pod, room.name, "" if pod.uid in self.unpinned else hostname) for pod in handover.ready)
+        turn.writes += ungates
 
     def _invite_guests(self, berths: Sequence[Berth], handover: Handover, held: Resources, turn: Turn) -> None:
         for berth in berths:

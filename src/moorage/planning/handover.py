@@ -3,11 +3,12 @@
 from collections.abc import Container, Sequence
 
 from moorage.model.pods import Pod, Role
-from moorage.model.resources import NOTHING, Resources
+from moorage.model.resources import NOTHING, PODS, Resources
 from moorage.model.tasks import Access
 from moorage.planning.berths import Berth
 from moorage.planning.cluster import Cluster
 from moorage.planning.fit import refusal
+from moorage.planning.holds import footprint, slots_are_short
 from moorage.planning.room import Room
 from moorage.planning.stay import in_leg
 from moorage.planning.volumes import unusable
@@ -46,6 +47,10 @@ class Handover:
 
     def serve(self) -> None:
         for berth in self._berths:
+            for pod in in_leg(berth):
+                if pod.uid not in self.pods and _is_on_its_way(pod) and pod.demand.fits(self.free):
+                    self._admit(pod)
+        for berth in self._berths:
             starved: list[Pod] = []
             for pod in in_leg(berth):
                 if pod.uid not in self.pods:
@@ -56,6 +61,19 @@ class Handover:
                 if pod.gated and berth.verified:
                     self.ready.append(pod)
             self._starved += starved
+
+    def can_pass(self, holds: Sequence[Pod]) -> bool:
+        """Whether the admitted pods can go without a nomination: their room is held, and they also fit beside it.
+
+        Should a rival take the free room first, the scheduler refuses them and they are handed the held room.
+        """
+        ready, held = {pod.uid for pod in self.ready}, footprint(holds)
+        if not (self.admitted and all(pod.uid in ready or _is_on_its_way(pod) for pod in self.admitted)):
+            return False
+        priorities = {pod.priority for pod in (*holds, *self.admitted, *(b.group.model for b in self._berths))}
+        wanted = Resources.total([*map(self.unmet, self._berths), *(pod.demand for pod in self.admitted)])
+        covered = len(priorities) == 1 and wanted.without(PODS).fits(held)
+        return covered and held.fits(self.free) and not slots_are_short(self.free, wanted)
 
     def invite(self, guest: Pod, held: Resources) -> bool:
         """Gives held room to a pod of the same run that is in no group and that the holds keep off the node."""
@@ -138,3 +156,8 @@ class Handover:
                     berth.anchorless = True
                     free += anchor.demand
                     self._cluster.changes.rooms[berth.node] = None
+
+
+def _is_on_its_way(pod: Pod) -> bool:
+    """Whether it was let go to the node, and the scheduler has not answered yet."""
+    return bool(pod.pinned) and not (pod.gated or pod.refused)
