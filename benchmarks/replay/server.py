@@ -162,9 +162,9 @@ class Server:
         self._watchers[plural].append(queue)
         try:
             while True:
-                line = await queue.get()
+                line = await self._next_line(queue)
                 # The one kind that is watched in two namespaces.
-                if plural != "leases" or f'"namespace":"{namespace}"'.encode() in line:
+                if plural != "leases" or b"BOOKMARK" in line or f'"namespace":"{namespace}"'.encode() in line:
                     await response.write(line)
                 if line.startswith(b'{"type":"ERROR"'):
                     return response
@@ -172,6 +172,15 @@ class Server:
             return response
         finally:
             self._watchers[plural].remove(queue)
+
+    async def _next_line(self, queue):
+        """A watch here never ends, so a quiet one needs bookmarks to count as alive."""
+        try:
+            async with asyncio.timeout(30):
+                return await queue.get()
+        except TimeoutError:
+            meta = {"resourceVersion": str(self.version)}
+            return encode({"type": "BOOKMARK", "object": {"metadata": meta}}) + b"\n"
 
 
 def _merge(obj, patch):
