@@ -64,7 +64,6 @@ class Berthing:
                 self._ledger.unbook(berth)
                 self._queue.note_departure(berth, turn.now)
                 self._cluster.touch_run(berth.group.run.uid)
-                self._cluster.changes.scouts[berth.group.id] = None
         return staying, anchors
 
     def _hindrance(self, berth: Berth, room: Room, turn: Turn) -> Wait | None:

@@ -85,6 +85,8 @@ class Ledger:
     def unbook(self, berth: Berth) -> None:
         self._keep(berth, frozenset(), NOTHING)
         self._index(berth, False)
+        # A scout is removed by its group's node while there is a berth, and so is now the group's own to remove.
+        self._cluster.changes.scouts[berth.group.id] = None
 
     def _index(self, berth: Berth, present: bool) -> None:
         group = berth.group
