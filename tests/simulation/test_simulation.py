@@ -11,12 +11,21 @@ from tests.simulation.history import play
 from tests.simulation.promises import Broken
 
 SLICE = 250
+RARE = {
+    "a group with a bound scout is merged into another": 1952,
+    "another pod never lets go of a ReadWriteOncePod claim": 2076,
+}
 
 
 @pytest.mark.parametrize("first", range(0, SLICE, 50))
 def test_random_histories_keep_every_promise(first):
     for seed in range(first, first + 50):
         play(seed)
+
+
+@pytest.mark.parametrize("seed", RARE.values(), ids=RARE)
+def test_rare_history_keeps_every_promise(seed):
+    play(seed)
 
 
 def test_a_seed_gives_the_same_history_in_every_process():

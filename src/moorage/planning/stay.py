@@ -1,6 +1,6 @@
 """Whether a group keeps its room, and whether it keeps its node."""
 
-from moorage.model.pods import Pod
+from moorage.model.pods import Pod, Role
 from moorage.planning import settings as patience
 from moorage.planning.berths import Berth, Ledger
 from moorage.planning.cluster import Cluster
@@ -10,7 +10,7 @@ from moorage.planning.queue import Queue
 from moorage.planning.room import Room
 from moorage.planning.settings import Settings
 from moorage.planning.turn import Turn
-from moorage.planning.volumes import topology
+from moorage.planning.volumes import lockers, topology, unusable
 from moorage.planning.writes import DeletePod, Nominate, Wait, Write
 
 DONE = "is no longer needed"
@@ -34,10 +34,14 @@ class Stay:
         if running:
             # A group never leaves a pod behind, and one can be bound while the group is packing up.
             berth.leaving, berth.rule_out, berth.verified = "", None, True
-        idle = not here and not group.waiting
+        idle = not here and all(self._lacks_a_claim(pod) for pod in group.waiting)
+        # Nothing says that a pod which is not Tekton's will ever end.
+        locked_out = idle and any(
+            other.role is Role.OTHER for pod in group.waiting for other in lockers(self._cluster, pod)
+        )
         was_expired = berth.expired
         berth.expired = turn.lasted(berth.timers, "idle", idle, self._settings.idle_hold)
-        stalled = turn.lasted(berth.timers, "stalled", idle and group.blocked, patience.STALL)
+        stalled = turn.lasted(berth.timers, "stalled", idle and (group.blocked or locked_out), patience.STALL)
         berth.lapsed = berth.expired or stalled
         self._ledger.measure(berth)
         refused = self._refused_too_long(berth, room, running, turn)
@@ -54,6 +58,9 @@ class Stay:
         )
         if berth.leaving:
             self._ledger.measure(berth)
+
+    def _lacks_a_claim(self, pod: Pod) -> bool:
+        return bool(lockers(self._cluster, pod)) or any(unusable(self._cluster, (pod.namespace, c)) for c in pod.claims)
 
     def _unfit(self, berth: Berth, room: Room) -> str:
         group = berth.group
@@ -90,7 +97,7 @@ class Stay:
 
     def _in_the_way(self, berth: Berth, turn: Turn) -> str:
         """An idle group that has given up its room also gives up a claim or a node that another waits for."""
-        if not berth.lapsed:
+        if not berth.lapsed or berth.group.waiting:
             return ""
         turn.again_at(turn.now + patience.RECHECK)
         wanted = any((berth.namespace, claim) in self._queue.for_claim for claim in berth.claims)

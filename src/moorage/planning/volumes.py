@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
+from moorage.model.pods import Pod
 from moorage.model.selectors import ANYWHERE, HOSTNAME, Requirement, Selector
 from moorage.model.storage import ClaimKey
-from moorage.model.tasks import Claim
+from moorage.model.tasks import Access, Claim
 from moorage.planning.cluster import Cluster
 
 
@@ -14,6 +15,13 @@ def topology(cluster: Cluster, namespace: str, claims: Iterable[Claim]) -> Selec
     for claim in claims:
         selector &= _topology(cluster, (namespace, claim.name))
     return selector
+
+
+def lockers(cluster: Cluster, pod: Pod) -> list[Pod]:
+    """The other pods that have a node and one of this pod's ReadWriteOncePod claims."""
+    claims = (cluster.claims.get((pod.namespace, name)) for name in pod.claims)
+    keys = [(claim.namespace, claim.name) for claim in claims if claim and claim.access is Access.ONE_POD]
+    return [other for key in keys for other in cluster.claim_users[key] if other.place and other.uid != pod.uid]
 
 
 def on_node(cluster: Cluster, name: str) -> Selector:
