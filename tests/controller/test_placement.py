@@ -342,6 +342,24 @@ async def test_run_borrows_held_room_and_the_older_run_goes_first(sandbox, contr
     assert sandbox.pods(task="build")[0].bound < sandbox.pods(task="pack")[0].bound < rival.bound
 
 
+async def test_lent_room_is_taken_back_from_a_pod_that_is_deleted_by_force(sandbox, controller):
+    await sandbox.apply(storage_class(), node("a", "32Gi"), build("old"))
+    old = await sandbox.running("clone", run="old")
+    await sandbox.apply(pipeline_run("young", task("scan", "20Gi", "src", seconds=FOREVER)))
+    scan = await sandbox.running("scan")
+    await sandbox.apply(pod("rival", "20Gi"))
+    rival = await refused(sandbox, name="rival")
+
+    await sandbox.client.delete(f"/api/v1/namespaces/{scan.namespace}/pods/{scan.name}", grace=0)
+    await sandbox.until(lambda: sandbox.pods(name=f"hold-{scan.uid}"))
+    await sandbox.client.delete("/apis/tekton.dev/v1/namespaces/default/pipelineruns/young")
+    sandbox.finish(old)
+    await succeed(sandbox, "old")
+
+    await sandbox.until(lambda: rival.bound)
+    assert sandbox.pods(task="build")[0].bound < rival.bound
+
+
 async def test_nothing_is_lent_with_overcommit_one(sandbox):
     await sandbox.start_controller("--overcommit=1")
     await sandbox.apply(storage_class(), node("a", "32Gi"), build("old"))

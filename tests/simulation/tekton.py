@@ -1,6 +1,7 @@
 """Tekton's controller and the garbage collector."""
 
 import math
+from functools import partial
 
 from moorage.model.pods import Phase, Pod, Role
 from moorage.model.progress import PIPELINE_RUN, TASK_RUN, RunRecord
@@ -104,9 +105,14 @@ class PipelineRun:
         if attempt.succeeded or attempt.failed > attempt.task.retries or self.cancelled:
             world.change("task_runs", attempt.uid, done=True, ended=world.now, over_quota=False)
             if pod and pod.live and not pod.gated:
-                world.remove("pods", pod.uid)
+                self._remove(pod.uid)
         elif pod is None and world.now >= attempt.sleeps_until:
             self._make_pod(attempt)
+
+    def _remove(self, uid):
+        """With no grace period, so the pod gets no final phase."""
+        pod, remove = self.world.pods.get(uid), partial(self.world.remove, "pods", uid)
+        self.kubelets.admit_end(pod, Phase.FAILED, remove) if pod and pod.live and pod.node else remove()
 
     def _make_pod(self, attempt):
         world, case, task = self.world, self.case, attempt.task
@@ -145,6 +151,6 @@ class PipelineRun:
             world.soon(world.remove, "task_runs", attempt.uid, typical=0.1)
         for pod in world.pods.values():
             if pod.owner == self.uid or pod.owner.startswith(self.uid + "-"):
-                world.soon(world.remove, "pods", pod.uid, typical=0.2)
+                world.soon(self._remove, pod.uid, typical=0.2)
         for name in self.case.templates:
             world.after(5, world.remove, "claims", f"{self.case.namespace}/{name}")

@@ -23,9 +23,14 @@ API = "admissionregistration.k8s.io/v1"
 TRUST_SPREADS = 2.0
 """Seconds for every API server to see a new bundle, before a certificate that needs it is served."""
 CHECK_EVERY = 3600.0
+# A kubelet gives a deleted pod its final phase, unless the deletion has no grace period.
 _ENDS = (
-    "has(object.spec.nodeName) && has(object.status.phase) && object.status.phase in ['Succeeded', 'Failed']"
+    "oldObject != null && has(oldObject.spec.nodeName)"
     " && !(has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed'])"
+    " && (request.operation == 'DELETE'"
+    " ? (has(request.options.gracePeriodSeconds)"
+    " ? request.options.gracePeriodSeconds : oldObject.spec.terminationGracePeriodSeconds) == 0"
+    " : has(object.status.phase) && object.status.phase in ['Succeeded', 'Failed'])"
 )
 _END_OF_PEM = b"-----END CERTIFICATE-----\n"
 
@@ -33,15 +38,15 @@ _END_OF_PEM = b"-----END CERTIFICATE-----\n"
 def webhooks(options: Options, bundle: bytes) -> list[Manifest]:
     """Spelled with every default, so that what is stored can be compared with it."""
 
-    def hook(name: str, operation: str, resource: str, side_effects: str, seconds: int) -> Manifest:
+    def hook(name: str, operations: dict[str, str], side_effects: str, seconds: int) -> Manifest:
         service = {"namespace": options.namespace, "name": SERVICE, "path": name, "port": 443}
         address = {"url": options.webhook_url.rstrip("/") + name} if options.webhook_url else {"service": service}
-        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": [resource]}
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "scope": "Namespaced"}
         wanted = [requirement.to_manifest() for term in options.settings.namespaces.terms for requirement in term]
         return {
             "name": f"{name[1:]}.moorage.dev",
             "clientConfig": {**address, "caBundle": base64.b64encode(bundle).decode()},
-            "rules": [{**rule, "scope": "Namespaced"}],
+            "rules": [{**rule, "operations": [verb], "resources": [where]} for verb, where in operations.items()],
             "objectSelector": {"matchExpressions": [{"key": names.TASK_RUN, "operator": "Exists"}]},
             "namespaceSelector": {"matchExpressions": wanted} if wanted else {},
             "admissionReviewVersions": ["v1"],
@@ -54,8 +59,8 @@ def webhooks(options: Options, bundle: bytes) -> list[Manifest]:
 
     ends = {"matchConditions": [{"name": "pod-ends", "expression": _ENDS}]}
     return [
-        hook(GATE_PATH, "CREATE", "pods", "None", 3),
-        hook(TAKE_BACK_PATH, "UPDATE", "pods/status", "NoneOnDryRun", 1) | ends,
+        hook(GATE_PATH, {"CREATE": "pods"}, "None", 3),
+        hook(TAKE_BACK_PATH, {"UPDATE": "pods/status", "DELETE": "pods"}, "NoneOnDryRun", 1) | ends,
     ]
 
 

@@ -80,6 +80,7 @@ class _Request(_Part):
     namespace: str = ""
     dry_run: bool = False
     object: _Pod | None = None
+    old_object: _Pod | None = None
 
 
 class _Review(_Part):
@@ -110,7 +111,8 @@ class Webhooks:
             return web.Response(status=400, text="The body is not an AdmissionReview of a pod.\n")
         response: Manifest = {"uid": request.uid, "allowed": True}
         try:
-            if request.object and (patch := await self._hooks[name](request, request.object)):
+            pod = request.object or request.old_object
+            if pod and (patch := await self._hooks[name](request, pod)):
                 response |= {"patchType": "JSONPatch", "patch": base64.b64encode(msgspec.json.encode(patch)).decode()}
         except Exception:
             log.exception("webhook failed open", extra={"webhook": name})
@@ -149,7 +151,8 @@ class Webhooks:
         return in_run or any(claim is None or claim.access is not Access.MANY for claim in claims)
 
     async def _take_back(self, request: _Request, pod: _Pod) -> Patch:
-        phase, mirror = pod.status.phase, self._mirror
+        # A pod that is deleted as it runs counts as failed, since its task may be tried again.
+        phase, mirror = pod.status.phase if request.object else "Failed", self._mirror
         # With no leader, nobody would remove the hold.
         if request.dry_run or phase not in ("Succeeded", "Failed") or not self._has_leader():
             return []
