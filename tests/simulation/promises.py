@@ -29,7 +29,7 @@ class Promises:
         """Runs with a pod that no webhook saw, or whose mode changed. Only the fifth promise is theirs."""
         self._excused = defaultdict(float)
         self._berth, self._active, self._lapsed = {}, {}, set()
-        self._too_much, self._silent = {}, {}
+        self._too_much, self._silent, self._freed = {}, {}, []
         self.world.listeners.append(self._see)
 
     def excuse(self, node, seconds=0):
@@ -108,13 +108,15 @@ class Promises:
     def _see(self, kind, identity, old, new):
         if kind == "pods" and (found := self.group_of(new or old)):
             key = (found[0].uid, found[1])
-            if (
+            if self._locked_out(*found) or (
                 old is None
                 and self.world.now - self._active.get(key, self.world.now) > STALLED
                 and not self._busy(*found, new)
             ):
                 self._lapsed.add(key)
             self._active[key] = self.world.now
+        if kind == "pods" and old and old.role is Role.OTHER and old.live and not (new and new.live):
+            self._freed.append((self.world.now, old))
         if kind == "claims" and old and not old.owner:
             require(new is not None and not new.deleting, f"5: the user's claim {old.name} was deleted")
 
@@ -122,6 +124,15 @@ class Promises:
         return any(
             pod.live and pod is not but and self.group_of(pod) == (run, group) for pod in self.world.pods.values()
         )
+
+    def _locked_out(self, run, group):
+        """Whether it may have waited for a ReadWriteOncePod claim until its hold expired."""
+        quiet = self.world.now - self._active.get((run.uid, group), self.world.now)
+        if quiet < self.simulation.case.settings.idle_hold - 1:
+            return False
+        pods = [pod for pod in self.world.pods.values() if pod.live and self.group_of(pod) == (run, group)]
+        exclusive = {claim.name for task in group for claim in task.claims if claim.access is Access.ONE_POD}
+        return bool(pods) and all(not pod.node and exclusive & set(pod.claims) for pod in pods)
 
     def check_deletion(self, pod):
         require(pod.role in OWN or (pod.role is Role.TASK and not pod.node), f"5: pod {pod.name} was deleted")
@@ -177,7 +188,9 @@ class Promises:
         if self.world.now < self._excused[node.name] or self.world.now < self._excused[""]:
             return
         needs = [self._need(uid, group, node, rival) for (uid, group), at in self._berth.items() if at == node.name]
-        owed = Resources.total(needs) & self.pool(node)
+        # What another pod has just left was not there to be held.
+        fresh = total(pod for when, pod in self._freed if pod.node == node.name and self.world.now - when < STALLED)
+        owed = Resources.total(needs) & (self.pool(node) - fresh)
         taken = (owed - (self.pool(node) - rival.demand)) & rival.requests
         require(not taken, f"2: {rival.name} takes {taken} of the room of the groups on {node.name}")
 
@@ -187,6 +200,7 @@ class Promises:
         doubtful = uid in self.slipped or run.case.tasks != run.case.predicted or (uid, group) in self._lapsed
         if (
             stalled
+            or self._locked_out(run, group)
             or doubtful
             or run.case.priority < rival.priority
             or run.case.namespace in self.simulation.case.quota

@@ -14,6 +14,8 @@ SLICE = 250
 RARE = {
     "a group with a bound scout is merged into another": 1952,
     "another pod never lets go of a ReadWriteOncePod claim": 2076,
+    "a pod on lent room is deleted": 2302,
+    "a pod is nominated to room that another has just taken": 2736,
 }
 
 

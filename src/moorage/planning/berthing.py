@@ -127,6 +127,7 @@ class Berthing:
         turn.writes += anchors if anchors_first else ()
         turn.writes += (Nominate(pod, room.name) for pod in handover.admitted)
         turn.writes += self._refitting(room, changes, scouts)
+        turn.writes += (Nominate(pod, "") for pod in handover.withdrawn)
         turn.writes += () if anchors_first else anchors
         turn.writes += ungates
 

@@ -36,8 +36,19 @@ class Handover:
                 self.pods[anchor.uid] = anchor
             self.pods.update((pod.uid, pod) for pod in in_leg(berth) if pod.uid in unmarked)
         self._new_anchors = new_anchors
+        self._in_doubt: list[Pod] = []
+        if not Resources.total(pod.demand for pod in self.pods.values()).fits(room.pool):
+            # Another pod was bound before they were nominated, and seen only after. If they were let go as they are,
+            # the scheduler would refuse them and clear their nominations, which stand in for holds.
+            legs = (pod for berth in berths for pod in in_leg(berth))
+            self._in_doubt = [self.pods.pop(pod.uid) for pod in legs if pod.gated and pod.uid in room.pods]
         self.free = room.pool - new_anchors - Resources.total(pod.demand for pod in self.pods.values())
         self._starved: list[Pod] = []
+
+    @property
+    def withdrawn(self) -> list[Pod]:
+        """Nominated pods that do not fit after all."""
+        return [pod for pod in self._in_doubt if pod.uid not in self.pods]
 
     def taken_by(self, berth: Berth) -> Resources:
         return Resources.total(pod.demand for pod in berth.group.pods if pod.uid in self.pods)
@@ -67,6 +78,8 @@ class Handover:
 
         Should a rival take the free room first, the scheduler refuses them and they are handed the held room.
         """
+        if self._in_doubt:
+            return False
         ready, held = {pod.uid for pod in self.ready}, footprint(holds)
         if not (self.admitted and all(pod.uid in ready or _is_on_its_way(pod) for pod in self.admitted)):
             return False
@@ -87,7 +100,8 @@ class Handover:
         return True
 
     def _admit(self, pod: Pod) -> None:
-        self.admitted.append(pod)
+        if pod not in self._in_doubt:
+            self.admitted.append(pod)
         self.pods[pod.uid] = pod
         self.free -= pod.demand
 
