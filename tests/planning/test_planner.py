@@ -1,6 +1,7 @@
 """Rules that need an exact order of events, or minutes to pass. They run on the simulated cluster."""
 
 import pytest
+from msgspec.structs import replace
 
 from moorage.model.autoscaling import Autoscaler, Verdict
 from moorage.model.nodes import Node
@@ -138,6 +139,16 @@ def test_pod_without_a_nomination_gets_its_held_room_when_a_rival_is_faster():
 
     assert scene.bound("r-t1")[1] == "n"
     assert any("Nominate r-t1" in str(line) for line in scene.lines)
+
+
+def test_room_is_taken_back_for_a_group_whose_anchor_is_not_bound_yet():
+    case = run("r", (0, 0.05), (3, 0.05), (12, 1))
+    case.tasks = case.predicted = (case.tasks[0], replace(case.tasks[1], claims=()), case.tasks[2])
+    scene = Scene([node("n", 16)], [case])
+    scene.world.run(2, lambda: any(line[1:3] == ("ended", "r-t1-0-pod") for line in scene.lines))
+
+    assert not scene.bound("anchor")
+    assert [hold.requests for hold in scene.pods(Role.HOLD) if hold.ending_pod] == [size(3)]
 
 
 def test_old_scheduler_is_woken_when_a_hold_goes():

@@ -46,6 +46,8 @@ class Cluster:
         self.owned_pods: Index[str, Pod] = Index()
         """Task pods, ended ones too, and anchors by their owner's UID."""
         self.scouts: Index[str, Pod] = Index()
+        self.sent: Index[str, Pod] = Index()
+        """Live pods that Moorage has pinned and that are not bound yet, by hostname."""
         self.claim_users: Index[ClaimKey, Pod] = Index()
         self.claims: dict[ClaimKey, VolumeClaim] = {}
         self.volumes: dict[str, Volume] = {}
@@ -141,6 +143,8 @@ class Cluster:
             room.add(pod) if present else room.remove(pod)
             self._leave(room)
         if pod.live:
+            if pod.pinned and not pod.node:
+                self.sent.set(pod.pinned, pod.uid, pod, present)
             if pod.refused and not pod.node:
                 self.refused_pods += 1 if present else -1
             for claim in pod.claims:

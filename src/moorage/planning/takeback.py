@@ -19,10 +19,14 @@ def take_back(cluster: Cluster, runs: Runs, node: str, uid: str, failed: bool) -
     if ending is None or ending.role is not Role.TASK or not cluster.holds_work:
         return None
     futures: dict[GroupState, Resources] = {}
-    for root in dict.fromkeys(cluster.root_of(pod.owner) for pod in (ending, *room.pods.values()) if pod.owner):
+    # An anchor is bound only a second after its volume is made, and tasks can be shorter than that.
+    sent = cluster.sent[(room.node and room.node.hostname) or ""]
+    here = {pod.uid: pod for pod in (ending, *room.pods.values(), *sent)}
+    for root in dict.fromkeys(cluster.root_of(pod.owner) for pod in here.values() if pod.owner):
         state = runs.state(root)
         for group in state.groups if state else ():
-            is_here = any(pod.uid in room.pods for pod in (*group.pods, group.anchor) if pod)
+            marks = [pod for pod in (*group.pods, group.anchor) if pod]
+            is_here = any(pod.uid in here for pod in marks) if marks else group.last_node == node
             if is_here and (future := group.future(ending if failed else None)):
                 futures[group] = future
     if not futures:
