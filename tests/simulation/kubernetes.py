@@ -246,3 +246,5 @@ class Autoscaler:
         if helps:
             self.added += 1
             world.after(20, world.put, "nodes", name, node)
+            # Another pod may take the node.
+            world.after(40, self._consider, uid)

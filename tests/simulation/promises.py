@@ -212,6 +212,11 @@ class Promises:
         here = any(self.group_of(pod) == (run, group) or pod.owner == uid for pod in self.world.on(node.name))
         if not here or not all(self.can_run(run, task, node) for task in tasks):
             return NOTHING
+        # Nothing is held for tasks that wait for a claim which is in use on another node.
+        tying = {claim.name for task in tasks for claim in task.claims if claim.ties}
+        elsewhere = (p for p in self.world.pods.values() if p.live and p.node not in ("", node.name))
+        if any(pod.namespace == run.case.namespace and tying & set(pod.claims) for pod in elsewhere):
+            return NOTHING
         whole = self.peak(run, [task for task in group for _ in range(task.pods)])
         if (whole + SLOT * (sum(task.pods for task in group) + 2)).fits(self.pool(node)):
             return self.peak(run, tasks)

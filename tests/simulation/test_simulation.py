@@ -16,6 +16,7 @@ RARE = {
     "another pod never lets go of a ReadWriteOncePod claim": 2076,
     "a pod on lent room is deleted": 2302,
     "a pod is nominated to room that another has just taken": 2736,
+    "so is a pod of the run that is in no group": 6048,
 }
 
 

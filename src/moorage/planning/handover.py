@@ -38,10 +38,10 @@ class Handover:
         self._new_anchors = new_anchors
         self._in_doubt: list[Pod] = []
         if not Resources.total(pod.demand for pod in self.pods.values()).fits(room.pool):
-            # Another pod was bound before they were nominated, and seen only after. If they were let go as they are,
-            # the scheduler would refuse them and clear their nominations, which stand in for holds.
-            legs = (pod for berth in berths for pod in in_leg(berth))
-            self._in_doubt = [self.pods.pop(pod.uid) for pod in legs if pod.gated and pod.uid in room.pods]
+            # Another pod was bound before they were nominated, and seen only after. The scheduler would refuse them
+            # and clear their nominations, which stand in for holds.
+            unbound = dict.fromkeys(pod.uid for berth in berths for pod in (*in_leg(berth), *berth.group.guests))
+            self._in_doubt = [self.pods.pop(uid) for uid in unbound if uid in room.pods]
         self.free = room.pool - new_anchors - Resources.total(pod.demand for pod in self.pods.values())
         self._starved: list[Pod] = []
 
@@ -72,6 +72,9 @@ class Handover:
                 if pod.gated and berth.verified:
                     self.ready.append(pod)
             self._starved += starved
+        for guest in (guest for berth in self._berths for guest in berth.group.guests):
+            if guest in self.withdrawn and guest.demand.fits(self._free_with_preemption(guest)):
+                self._admit(guest)
 
     def can_pass(self, holds: Sequence[Pod]) -> bool:
         """Whether the admitted pods can go without a nomination: their room is held, and they also fit beside it.
