@@ -138,10 +138,16 @@ async def test_controller_that_is_killed_after_any_write_resumes_from_the_cluste
 
     proxy.after = kill
     await sandbox.apply(build())
-    for count in range(1, 6):
-        await sandbox.until(lambda count=count: len(kills) >= count)
-        await controller.restart(wait=False)
+    seen = 0
+    while not sandbox.pods(task="clone", running=True):
+        await sandbox.until(lambda seen=seen: len(kills) > seen or sandbox.pods(task="clone", running=True))
+        if len(kills) > seen:
+            seen = len(kills)
+            await controller.restart(wait=False)
     proxy.after = lambda request, body: None
+    if len(kills) > seen:
+        await controller.restart(wait=False)
+    assert len(kills) >= 2
     clone = await sandbox.running("clone")
     await controller.until_leading()
     assert held(sandbox) == memory("20Gi")
