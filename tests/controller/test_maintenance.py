@@ -136,6 +136,18 @@ async def test_autoscaler_that_does_not_count_holds_adds_a_node_for_a_run_that_t
     assert (await sandbox.running("clone", run="second")).node == "new-1"
 
 
+async def test_runs_whose_scouts_land_on_one_new_node_all_stay_there(sandbox):
+    await sandbox.apply(storage_class())
+    await sandbox.start_controller("--autoscaler=present")
+    runs = [f"run-{index}" for index in range(4)]
+    await sandbox.apply(*(build(name, "4Gi", first=0.1) for name in runs))
+    await sandbox.until(lambda: len(sandbox.pods(role="scout")) == len(runs))
+    await sandbox.apply(node("new", "32Gi"))
+    await succeed(sandbox, *runs)
+
+    assert len(sandbox.pods(role="scout")) == len(runs)
+
+
 async def test_karpenter_adds_a_node_where_the_scout_fits_but_its_group_does_not(sandbox):
     await sandbox.apply(storage_class(), node("crowded", "64Gi", room={"pods": "2"}))
     await autoscale(sandbox, "karpenter", Pool("new", {"cpu": 4, "memory": "32Gi"}, labels={ZONE: "a"}))

@@ -1,6 +1,6 @@
 """The anchor: a tiny pod that has the scheduler check a berth, and keeps the group's volumes and its node there."""
 
-from moorage.model.pods import Pod
+from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, Resources
 from moorage.model.tasks import Access
 from moorage.planning import settings as patience
@@ -14,6 +14,8 @@ from moorage.planning.tenancy import anchor_crowds_quota, anchor_size
 from moorage.planning.turn import Turn
 from moorage.planning.volumes import unusable
 from moorage.planning.writes import DeleteAnchor, DeletePod, MakeAnchor
+
+MOST_REPELLED = 4
 
 
 class Anchors:
@@ -36,6 +38,9 @@ class Anchors:
         elif not anchor.deleting:
             berth.anchor_unsure, berth.anchor_conflicts = False, 0
             if not (wanted and anchor.live and anchor.pinned == hostname) or self._keeps_too_much(berth, anchor):
+                turn.writes.append(DeletePod(anchor))
+            elif self._was_repelled(berth, anchor, room):
+                berth.anchors_repelled += 1
                 turn.writes.append(DeletePod(anchor))
             else:
                 berth.verified |= self._is_accepted(berth, anchor)
@@ -81,6 +86,14 @@ class Anchors:
         return bool(anchor.node) or (
             made_here and not anchor.refused and all(claim and claim.volume for claim in claims)
         )
+
+    def _was_repelled(self, berth: Berth, anchor: Pod, room: Room) -> bool:
+        """Whether a scout that has since left may have kept it off the node. The scheduler does not try a pod again
+        when the one that repelled it goes, so it takes a new anchor."""
+        repelled = not anchor.node and "existing pods anti-affinity" in anchor.refused
+        if not (repelled and self._cluster.autoscalers) or berth.anchors_repelled >= MOST_REPELLED:
+            return False
+        return not any(pod.role is Role.SCOUT and pod.requests for pod in room.pods.values())
 
     def _keeps_too_much(self, berth: Berth, anchor: Pod) -> bool:
         """Whether it lists a claim that the group is done with here and that someone else wants."""

@@ -123,7 +123,7 @@ class Berthing:
         disturbs = (changes.make or changes.restore or handover.admitted) and _hinders(overlap, in_flight)
         if not turn.lasted(timers, "binding", disturbs, patience.BIND_WAIT) and disturbs:
             return
-        anchors_first = not _hinders(overlap, [anchoring])
+        anchors_first = not (_hinders(overlap, [anchoring]) or any(scout.node for scout in scouts))
         turn.writes += anchors if anchors_first else ()
         turn.writes += (Nominate(pod, room.name) for pod in handover.admitted)
         turn.writes += self._refitting(room, changes, scouts)

@@ -46,6 +46,7 @@ class Berth:
     unbound: frozenset[str] = frozenset()
     """The anchor's claims for which no node had been selected before it."""
     anchor_conflicts: int = 0
+    anchors_repelled: int = 0
     lapsed: bool = False
     """Whether the group is idle and has given up its room."""
     expired: bool = False
