@@ -16,6 +16,7 @@ from moorage.model import names
 from moorage.model.errors import MoorageError
 from moorage.model.pods import Pod
 from moorage.model.times import format_time
+from moorage.planning.writes import Nudge
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ TOUCHES_AT_ONCE = 16
 LONGEST_REST = 2.5
 
 
-async def probe_holds(client: Client, options: Options, mirror: Mirror) -> None:
+async def probe_holds(client: Client, options: Options, mirror: Mirror, writer: Writer) -> None:
     """Holds are taken to work until two probes in a row show that they do not."""
     cluster, failed, pause = mirror.cluster, False, 0.25
     while True:
@@ -33,6 +34,9 @@ async def probe_holds(client: Client, options: Options, mirror: Mirror) -> None:
         if node := probe_node(room.node for room in cluster.rooms.values() if room.node):
             try:
                 answer = await holds_are_honoured(client, options, node)
+                if not cluster.deletion_wakes:
+                    # The probe's hold may have had the pod slot that a pending pod lacked.
+                    await writer.write(Nudge())
             except MoorageError as error:
                 log.warning("holds not probed", extra={"error": str(error)})
             pause = 0.25 if answer is not None else min(max(pause * 2, 5), 600)

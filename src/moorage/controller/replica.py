@@ -142,7 +142,7 @@ class Replica:
 
         async def guard_holds() -> None:
             reminders = [remind_scheduler(self._scheduler, mirror, writer)] if self._minor < 37 else []
-            await asyncio.gather(probe_holds(self._client, options, mirror), *reminders, asyncio.Event().wait())
+            await asyncio.gather(probe_holds(self._client, options, mirror, writer), *reminders, asyncio.Event().wait())
 
         leader = Leader(options, mirror, writer, self._metrics)
         await race(leader.run(), self._registration.maintain(self._serving, may_write), guard_holds())
