@@ -93,10 +93,11 @@ async def own_cluster(shared_cluster):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Marks the cluster tests, and orders them so that the shared cluster starts once."""
+    """Marks the cluster tests, gives them all to one worker, and orders them so that the shared cluster starts once."""
     for item in items:
         if "shared_cluster" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
+            item.add_marker(pytest.mark.xdist_group("cluster"))
     items.sort(key=lambda item: ("shared_cluster" in item.fixturenames, "own_cluster" in item.fixturenames))
 
 
