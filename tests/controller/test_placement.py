@@ -172,7 +172,10 @@ async def test_sidecars_count_until_their_pod_ends(sandbox, controller):
 
 async def test_hold_gives_way_to_its_own_runs_claimless_task_but_not_to_a_rival(sandbox, controller):
     tasks = (task("clone", workspace="src", seconds=FOREVER), task("scan", "12Gi", after="clone"))
-    await sandbox.apply(storage_class(), node("a"), pipeline_run("run", *tasks, task("build", "12Gi", "src", "scan")))
+    await sandbox.apply(storage_class(), node("a"))
+    # The probe's end makes the scheduler try the task again, which clears a nomination that has just been made.
+    await sandbox.until(lambda: "honours holds" in controller.process.log())
+    await sandbox.apply(pipeline_run("run", *tasks, task("build", "12Gi", "src", "scan")))
     clone = await sandbox.running("clone")
     await sandbox.apply(pod("rival", "12Gi"))
     rival = await refused(sandbox, name="rival")

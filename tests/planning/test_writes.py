@@ -3,8 +3,8 @@ from moorage.model.resources import SLOT
 from moorage.planning.writes import Batch, DeletePod, MakeHold, Nominate, Nudge, Ungate
 
 
-def pod(name, role=Role.TASK):
-    return Pod(name, "a", name, SLOT, role)
+def pod(name, role=Role.TASK, gated=True):
+    return Pod(name, "a", name, SLOT, role, gated=gated)
 
 
 def steps_of(steps):
@@ -15,6 +15,7 @@ def test_room_is_taken_then_freed_then_used():
     a, b = pod("a"), pod("b")
     steps = [
         [Nominate(a, "n"), Nominate(b, "n"), MakeHold("n", SLOT, a, "run")],
+        [Nominate(pod("guest", gated=False), "n")],
         [DeletePod(pod("hold", Role.HOLD)), DeletePod(pod("scout", Role.SCOUT))],
         [Nudge()],
         [Ungate(a, "n", "n"), Ungate(b, "n", "n")],

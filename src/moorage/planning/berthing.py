@@ -125,8 +125,11 @@ class Berthing:
             return
         anchors_first = not (_hinders(overlap, [anchoring]) or any(scout.node for scout in scouts))
         turn.writes += anchors if anchors_first else ()
-        turn.writes += (Nominate(pod, room.name) for pod in handover.admitted)
-        turn.writes += self._refitting(room, changes, scouts)
+        turn.writes += (Nominate(pod, room.name) for pod in handover.admitted if pod.gated)
+        turn.writes += (*changes.make, *(Nominate(hold, room.name) for hold in changes.restore))
+        # The scheduler clears the nomination of a pod that it tries before the old holds are gone, so these come last.
+        turn.writes += (Nominate(pod, room.name) for pod in handover.admitted if not pod.gated)
+        turn.writes += self._removals(changes, scouts)
         turn.writes += (Nominate(pod, "") for pod in handover.withdrawn)
         turn.writes += () if anchors_first else anchors
         turn.writes += ungates
@@ -143,9 +146,8 @@ class Berthing:
                 ):
                     timers[name] = turn.now + patience.RULE_OUT
 
-    def _refitting(self, room: Room, changes: Refit, scouts: Iterable[Pod]) -> list[Write]:
-        writes: list[Write] = [*changes.make, *(Nominate(hold, room.name) for hold in changes.restore)]
-        writes += map(DeletePod, [*changes.delete, *scouts])
+    def _removals(self, changes: Refit, scouts: Iterable[Pod]) -> list[Write]:
+        writes: list[Write] = [*map(DeletePod, [*changes.delete, *scouts])]
         if changes.delete and self._cluster.refused_pods and not self._cluster.deletion_wakes:
             writes.append(Nudge())
         return writes

@@ -140,7 +140,7 @@ def _effect(write: Write) -> object:
         case MakeAnchor() | MakeHold():
             return "takes room"
         case Nominate() if write.node:
-            return "takes room"
+            return "takes room until refused" if write.pod.role is Role.TASK and not write.pod.gated else "takes room"
         case DeletePod() if write.pod.role in (Role.HOLD, Role.SCOUT):
             return "frees room"
         case Ungate():
