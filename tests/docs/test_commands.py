@@ -69,7 +69,10 @@ class Operator:
         return output
 
 
-@pytest.mark.parametrize("other", ["helm ", "moorage manifests"], ids=["kubectl", "helm"])
+@pytest.mark.parametrize(
+    "other",
+    [pytest.param("helm ", id="kubectl"), pytest.param("moorage manifests", id="helm", marks=pytest.mark.extended)],
+)
 async def test_a_run_outlives_the_upgrade_and_removal_that_the_manual_gives(sandbox, tmp_path, other):
     operator = Operator(sandbox, await shell_for(sandbox, tmp_path), workplace(tmp_path))
     steps = [c for block in blocks(INSTALL) if not any(other in c for c in block) for c in runnable(block)]

@@ -17,6 +17,7 @@ from tests.sandbox.manifests import pod
 from tests.sandbox.trials import event, own_kind, play
 
 SCENARIOS = sorted((Path(__file__).parents[1] / "scenarios").glob("*.yaml"))
+ALWAYS = {"cordon", "multi-arch", "read-write-many", "stolen-room", "two-claims"}
 USUAL_SCALE = 0.15
 # Where tasks have to overlap, they must outlast the scheduler's one-second look at new volumes.
 SCALES = {"cordon": 0.3, "isolate-autoscaler": 0.6, "shared-cache": 0.6, "read-write-many": 0.6, "stolen-room": 0.4}
@@ -101,7 +102,8 @@ def cases():
         named = re.search(r"^# Event \((\w+)\)", file.read_text(), re.MULTILINE)
         name = named[1] if named else None
         for flavour in ("cluster-autoscaler", "karpenter") if name == "autoscale" else ("",):
-            yield pytest.param(file, name, flavour, id=f"{file.stem} {flavour}".strip())
+            marks = () if file.stem in ALWAYS else pytest.mark.extended
+            yield pytest.param(file, name, flavour, id=f"{file.stem} {flavour}".strip(), marks=marks)
 
 
 @pytest.mark.parametrize(("file", "event_name", "flavour"), list(cases()))
@@ -126,4 +128,4 @@ async def test_scenario(sandbox, tmp_path, file, event_name, flavour):
 
 
 def test_every_further_demand_belongs_to_a_scenario():
-    assert {*MUST, *SCALES} <= {file.stem for file in SCENARIOS}
+    assert {*MUST, *SCALES, *ALWAYS} <= {file.stem for file in SCENARIOS}
