@@ -37,12 +37,14 @@ class Handover:
             self.pods.update((pod.uid, pod) for pod in in_leg(berth) if pod.uid in unmarked)
         self._new_anchors = new_anchors
         self._in_doubt: list[Pod] = []
-        if not Resources.total(pod.demand for pod in self.pods.values()).fits(room.pool):
+        taken = Resources.total(pod.demand for pod in self.pods.values())
+        if not taken.fits(room.pool):
             # Another pod was bound before they were nominated, and seen only after. The scheduler would refuse them
             # and clear their nominations, which stand in for holds.
             unbound = dict.fromkeys(pod.uid for berth in berths for pod in (*in_leg(berth), *berth.group.guests))
             self._in_doubt = [self.pods.pop(uid) for uid in unbound if uid in room.pods]
-        self.free = room.pool - new_anchors - Resources.total(pod.demand for pod in self.pods.values())
+            taken -= Resources.total(pod.demand for pod in self._in_doubt)
+        self.free = room.pool - new_anchors - taken
         self._starved: list[Pod] = []
 
     @property
