@@ -27,7 +27,7 @@ class Resources:
         for part in parts:
             for name, amount in part._amounts.items():
                 amounts[name] = amounts.get(name, 0) + amount
-        return cls(amounts)
+        return _of(amounts)
 
     def __getitem__(self, name: str) -> int:
         return self._amounts.get(name, 0)
@@ -59,19 +59,27 @@ class Resources:
         theirs = other._amounts
         if not theirs:
             return self
-        return Resources({name: amount - theirs.get(name, 0) for name, amount in self._amounts.items()})
+        left = {}
+        for name, amount in self._amounts.items():
+            if (rest := amount - theirs.get(name, 0)) > 0:
+                left[name] = rest
+        return _of(left)
 
     def __mul__(self, times: float) -> "Resources":
         return Resources({name: int(amount * times) for name, amount in self._amounts.items()})
 
     def __or__(self, other: "Resources") -> "Resources":
         """The larger amount of each resource."""
-        return self + (other - self)
+        larger = self._amounts.copy()
+        for name, amount in other._amounts.items():
+            if amount > larger.get(name, 0):
+                larger[name] = amount
+        return _of(larger)
 
     def __and__(self, other: "Resources") -> "Resources":
         """The smaller amount of each resource."""
         theirs = other._amounts
-        return Resources({name: min(amount, theirs.get(name, 0)) for name, amount in self._amounts.items()})
+        return _of({name: min(amount, theirs[name]) for name, amount in self._amounts.items() if name in theirs})
 
     def fits(self, room: "Resources") -> bool:
         """As the scheduler judges: a resource that is not asked for may be short."""
@@ -88,7 +96,9 @@ class Resources:
     def without(self, name: str) -> "Resources":
         if name not in self._amounts:
             return self
-        return Resources({key: amount for key, amount in self._amounts.items() if key != name})
+        rest = self._amounts.copy()
+        del rest[name]
+        return _of(rest)
 
     def to_manifest(self) -> dict[str, str]:
         return {name: format_quantity(amount, name) for name, amount in sorted(self._amounts.items())}
@@ -98,6 +108,13 @@ class Resources:
 
     def __repr__(self) -> str:
         return f"Resources({self})"
+
+
+def _of(amounts: dict[str, int]) -> Resources:
+    """Takes over amounts that are all positive. Copying and checking them would be half the cost of arithmetic."""
+    resources = Resources.__new__(Resources)
+    resources._amounts, resources._hash = amounts, None
+    return resources
 
 
 NOTHING = Resources()

@@ -24,10 +24,9 @@ class Anchors:
 
     def tend(self, berth: Berth, room: Room, turn: Turn) -> MakeAnchor | None:
         """Adds any deletion to the turn, sets `verified`, and returns the anchor to make if there is none."""
-        anchor, node = berth.group.anchor, room.node
-        hostname = node.hostname if node else None
+        anchor, hostname = berth.group.anchor, room.hostname
         if berth.leg and not berth.anchorless:
-            berth.anchorless = hostname is None or self._must_go_without(berth, room, turn)
+            berth.anchorless = not hostname or self._must_go_without(berth, room, turn)
         wanted = not (berth.anchorless or berth.leaving) and bool(berth.leg or berth.pods_in(room))
         berth.verified |= berth.anchorless
         if anchor is None:
@@ -37,7 +36,9 @@ class Anchors:
                 turn.writes.append(DeleteAnchor(berth.group.id, berth.namespace))
         elif not anchor.deleting:
             berth.anchor_unsure, berth.anchor_conflicts = False, 0
-            if not (wanted and anchor.live and anchor.pinned == hostname) or self._keeps_too_much(berth, anchor):
+            if not (wanted and anchor.live and hostname and anchor.pinned == hostname) or self._keeps_too_much(
+                berth, anchor
+            ):
                 turn.writes.append(DeletePod(anchor))
             elif self._was_repelled(berth, anchor, room):
                 berth.anchors_repelled += 1

@@ -101,8 +101,7 @@ class Berthing:
         handover.serve()
         self._invite_guests(berths, handover, held, turn)
         scouts = [scout for berth in berths for scout in self._cluster.scouts[berth.group.id] if not scout.deleting]
-        hostname = (room.node and room.node.hostname) or ""
-        ungates = [Ungate(pod, room.name, "" if pod.uid in self.unpinned else hostname) for pod in handover.ready]
+        ungates = [Ungate(pod, room.name, "" if pod.uid in self.unpinned else room.hostname) for pod in handover.ready]
         passing = not (anchors or scouts) and all(w.hostname for w in ungates) and handover.can_pass(holds)
         if not turn.lasted(timers, "passing", passing, patience.BIND_WAIT) and passing:
             turn.writes += ungates

@@ -3,7 +3,7 @@
 It is booked before any write is sent, so two groups never get the same room. It can be read back from the cluster.
 """
 
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from moorage.model.pods import Pod, Role
@@ -62,6 +62,13 @@ class Berth:
 
     def pods_in(self, room: Room) -> list[Pod]:
         return [room.pods[pod.uid] for pod in self.group.pods if pod.uid in room.pods]
+
+    def unused(self, room: Room) -> Resources:
+        """The part of its need that its pods do not take now."""
+        unused = self.need
+        for pod in self.pods_in(room):
+            unused -= pod.demand
+        return unused
 
 
 class Ledger:
@@ -131,16 +138,17 @@ class Ledger:
         leg: list[Task] = []
         barred: list[str] = []
         verdicts: dict[object, bool] = {}
-        graph = group.layout.graph
+        graph, largest = group.layout.graph, room.allocatable - SLOT
         for task in group.tasks:
-            kind = (task.requests, task.constraints, task.claims)
-            if kind not in verdicts:
-                verdicts[kind] = self.obstacle(group, task, room) is None
-            if not verdicts[kind]:
+            # Most of a group's tasks differ only in size, which is the cheapest test.
+            kind = (task.constraints, task.claims, task.requests.fits(largest))
+            if (verdict := verdicts.get(kind)) is None:
+                verdict = verdicts[kind] = self.obstacle(group, task, room) is None
+            if not verdict:
                 # One that may yet be skipped does not cut off those after it.
                 if not task.conditional:
                     barred.append(task.name)
-            elif not any(graph.precedes(name, task.name) for name in barred):
+            elif not (barred and any(graph.precedes(name, task.name) for name in barred)):
                 leg.append(task)
         return tuple(leg)
 
@@ -172,7 +180,7 @@ class Ledger:
         """What a group takes beside its tasks: its anchor, and a slot for a hold."""
         return anchor_demand(self._cluster, namespace) + SLOT
 
-    def committed(self, room: Room, ignore: Iterable[Berth] = (), but_scouts_of: Container[str] = ()) -> Resources:
+    def committed(self, room: Room, ignore: Container[Berth] = (), but_scouts_of: Container[str] = ()) -> Resources:
         """What Tekton's and Moorage's pods take on a node, with what is kept for its groups, but for `ignore`."""
         berths = self.on_node.ids(room.name)
         parts = [
@@ -182,9 +190,9 @@ class Ledger:
         ]
         for berth in berths.values():
             if not berth.anchorless:
-                parts.append(self.overhead(berth.namespace))
+                parts += (anchor_demand(self._cluster, berth.namespace), SLOT)
             if berth not in ignore:
-                parts.append(berth.need - Resources.total(pod.demand for pod in berth.pods_in(room)))
+                parts.append(berth.unused(room))
         return Resources.total(parts)
 
     def spare(self, room: Room) -> Resources:

@@ -78,20 +78,20 @@ class Chooser:
             return False
         own = [berth for berth in berths if berth.group.run.uid == group.run.uid]
         lenders = [berth for berth in berths if berth not in own]
-        if any(berth.need and berth.group.model.priority > request.first.priority for berth in lenders):
+        starved = any(not pod.place for berth in lenders if berth.leg for pod in berth.group.waiting)
+        if starved or any(berth.need and berth.group.model.priority > request.first.priority for berth in lenders):
             return False
-        free = room.pool - self._ledger.committed(room, berths, but_scouts_of=[group.id])
-        if not (request.first.demand + request.overhead).fits(free):
+        taken = self._ledger.committed(room, berths, but_scouts_of=[group.id])
+        if not (request.first.demand + request.overhead).fits(room.pool - taken):
             return False
         # Slots are not stretched, since anchors keep theirs to the end.
         ceiling = room.pool.without(PODS) * self._settings.overcommit + Resources({PODS: room.pool[PODS]})
-        wanted = request.size + request.overhead
-        if not wanted.fits(ceiling - self._ledger.committed(room, own, but_scouts_of=[group.id])):
+        committed = Resources.total([taken, *(berth.unused(room) for berth in lenders)])
+        if not (request.size + request.overhead).fits(ceiling - committed):
             return False
         anchors = Resources.total(pod.demand for pod in room.pods.values() if pod.role is Role.ANCHOR)
         pool = room.pool - anchors - request.overhead
-        starved = any(not pod.place for berth in lenders if berth.leg for pod in berth.group.waiting)
-        return not starved and request.size.fits(pool) and all(floor_of(b.leg).fits(pool) for b in lenders if b.need)
+        return request.size.fits(pool) and all(floor_of(b.leg).fits(pool) for b in lenders if b.need)
 
     def _cost(self, group: GroupState, request: Request, name: str, spread: bool) -> tuple[object, ...]:
         node, spare = self._cluster.room(name).node, self._hosts.spare[name]

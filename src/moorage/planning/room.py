@@ -47,6 +47,11 @@ class Room:
         return not (self.node or self.pods or self.holds or self._others)
 
     @property
+    def hostname(self) -> str:
+        """Empty where the node is gone or lacks that label."""
+        return (self.node and self.node.hostname) or ""
+
+    @property
     def allocatable(self) -> Resources:
         return self.node.allocatable if self.node else NOTHING
 

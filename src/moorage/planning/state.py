@@ -64,11 +64,12 @@ class GroupState:
     """Pods of the run that are in no group and that the scheduler has refused."""
     unsure: bool
     """Whether a cache that lags may be hiding a part of the run."""
+    waiting: tuple[Pod, ...] = field(init=False)
+    """Pods that want a node."""
 
-    @property
-    def waiting(self) -> list[Pod]:
-        """Pods that want a node."""
-        return [p for p in self.pods if not (p.node or p.deleting or p.other_gates) and p.uid in self.task_of]
+    def __post_init__(self) -> None:
+        waiting = (p for p in self.pods if not (p.node or p.deleting or p.other_gates) and p.uid in self.task_of)
+        object.__setattr__(self, "waiting", tuple(waiting))
 
     def peak(self, tasks: Iterable[Task]) -> Resources:
         return self.layout.peak({task.name: self.left[task.name] for task in tasks})

@@ -18,8 +18,11 @@ DONE = "is no longer needed"
 
 def in_leg(berth: Berth) -> list[Pod]:
     """The group's waiting pods that can run on its berth."""
+    group = berth.group
+    if not group.waiting:
+        return []
     names = {task.name for task in berth.leg}
-    return [pod for pod in berth.group.waiting if berth.group.task_of[pod.uid] in names]
+    return [pod for pod in group.waiting if group.task_of[pod.uid] in names]
 
 
 class Stay:
@@ -86,11 +89,11 @@ class Stay:
     def _refused_too_long(self, berth: Berth, room: Room, running: bool, turn: Turn) -> Wait | None:
         anchor = berth.group.anchor
         refused_anchor = anchor if anchor and anchor.refused and not (anchor.node or berth.verified) else None
-        # While a pod preempts others, the node is overfull and the refusal will pass.
-        overfull = not room.taken.fits(room.pool)
         refused_pod = next((p for p in in_leg(berth) if p.refused and p.pinned and p.uid in room.pods), None)
         for name, pod, seconds in (("anchor", refused_anchor, patience.STALL), ("pod", refused_pod, patience.REFUSAL)):
-            if turn.lasted(berth.timers, name, pod and not (running or overfull), seconds) and pod:
+            # While a pod preempts others, the node is overfull and the refusal will pass.
+            lasting = pod and not running and room.taken.fits(room.pool)
+            if turn.lasted(berth.timers, name, lasting, seconds) and pod:
                 said = f"The scheduler refused node {berth.node}: {scheduler_said(pod)}"
                 return Wait("Unschedulable", f"{said} Other nodes are tried, and then this one again.")
         return None
@@ -122,12 +125,11 @@ class Stay:
 def recall(berth: Berth, room: Room) -> list[Write]:
     """Takes back the pods that were sent to a node where they cannot run."""
     able = {pod.uid for pod in in_leg(berth)}
-    hostname = room.node.hostname if room.node else None
     writes: list[Write] = []
     for pod in berth.group.pods:
         if pod.node or pod.deleting:
             continue
-        if pod.pinned and (pod.uid not in able or pod.pinned != hostname):
+        if pod.pinned and (pod.uid not in able or pod.pinned != room.hostname):
             # A pod's selector cannot be changed once its gate is lifted. Tekton makes the pod again.
             writes.append(DeletePod(pod, if_unchanged=True))
         elif pod.nominated == berth.node:

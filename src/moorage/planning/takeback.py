@@ -20,8 +20,7 @@ def take_back(cluster: Cluster, runs: Runs, node: str, uid: str, failed: bool) -
         return None
     futures: dict[GroupState, Resources] = {}
     # An anchor is bound only a second after its volume is made, and tasks can be shorter than that.
-    sent = cluster.sent[(room.node and room.node.hostname) or ""]
-    here = {pod.uid: pod for pod in (ending, *room.pods.values(), *sent)}
+    here = {pod.uid: pod for pod in (ending, *room.pods.values(), *cluster.sent[room.hostname])}
     for root in dict.fromkeys(cluster.root_of(pod.owner) for pod in here.values() if pod.owner):
         state = runs.state(root)
         for group in state.groups if state else ():

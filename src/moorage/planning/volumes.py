@@ -25,8 +25,7 @@ def lockers(cluster: Cluster, pod: Pod) -> list[Pod]:
 
 
 def on_node(cluster: Cluster, name: str) -> Selector:
-    node = cluster.room(name).node
-    return Selector.of(Requirement(HOSTNAME, "In", ((node and node.hostname) or name,)))
+    return Selector.of(Requirement(HOSTNAME, "In", (cluster.room(name).hostname or name,)))
 
 
 def _topology(cluster: Cluster, key: ClaimKey) -> Selector:
