@@ -5,8 +5,11 @@ import random
 import time
 from datetime import timedelta
 
+import pytest
+
 from moorage.kube import watch
 from moorage.kube.certificates import Authority
+from moorage.kube.pages import PageReader
 from moorage.model import names
 from moorage.sandbox.controllers import LEASE, WEBHOOKS, leader_of
 from tests.controller.proxy import is_placement
@@ -207,6 +210,19 @@ async def test_quiet_watch_is_not_taken_for_a_lost_one(sandbox, monkeypatch):
     await quiet._follow()
 
     assert quiet.connected and not quiet.events
+
+
+@pytest.mark.parametrize("where", ["/api/v1/nodes", "/apis/tekton.dev/v1/pipelineruns"])
+async def test_api_servers_list_is_read_whole_and_while_it_arrives(sandbox, monkeypatch, where):
+    monkeypatch.setattr(watch, "PAGE", 3)
+    monkeypatch.setattr(watch, "CHUNK_BYTES", 100)
+    await sandbox.apply(*(node(f"n{i}") if "nodes" in where else build(f"n{i}") for i in range(7)))
+    listed = watch.Watch(sandbox.client, where, watch.as_manifest, lambda old, new: None)
+
+    await listed.load()
+
+    assert [item["metadata"]["name"] for item in listed.items.values()] == [f"n{i}" for i in range(7)]
+    assert len(PageReader().feed(await sandbox.client.send("GET", where))) == 6
 
 
 async def test_room_stays_held_through_restarts_of_the_scheduler_and_the_api_server(sandbox, controller):

@@ -47,7 +47,8 @@ async def kubernetes_minor(client: Client) -> int:
 
 
 async def serve(connection: Connection, options: Options, stop: asyncio.Event) -> None:
-    async with Client(connection, REQUEST_SECONDS) as client:
+    # Unpacking a list cannot be done in small steps, so it would stall the webhooks.
+    async with Client(connection, REQUEST_SECONDS, compress=False) as client:
         await race(Replica(client, options).run(), stop.wait())
 
 

@@ -52,16 +52,17 @@ class ApiError(KubeError):
 class Client:
     """`async with Client(connection)`. It does not retry: whether a write is still wanted is the caller's to say."""
 
-    def __init__(self, connection: Connection, timeout: float = 10) -> None:
+    def __init__(self, connection: Connection, timeout: float = 10, compress: bool = True) -> None:
         self.connection = connection
+        self._encoding = "gzip" if compress else "identity"
         self._timeout = aiohttp.ClientTimeout(total=timeout)
 
     async def __aenter__(self) -> Self:
         self._http = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=self.connection.tls, limit=0),
-            headers={"User-Agent": "moorage", "Accept": "application/json"},
+            headers={"User-Agent": "moorage", "Accept": "application/json", "Accept-Encoding": self._encoding},
             cookie_jar=aiohttp.DummyCookieJar(),
-            read_bufsize=2**20,
+            read_bufsize=2**18,
         )
         return self
 

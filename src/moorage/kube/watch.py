@@ -13,12 +13,14 @@ from msgspec import Raw, Struct
 
 from moorage.kube.cache import Cache, Identity
 from moorage.kube.client import ApiError, Client, Query, Unreachable
+from moorage.kube.pages import PageReader
 from moorage.model.errors import Manifest, MoorageError
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-PAGE = 250
+PAGE = 1000
+CHUNK_BYTES = 1 << 16
 # A quiet collection gets no bookmarks. So the server is asked to end each watch sooner than this, and one that is
 # silent for longer has lost its connection.
 SILENCE_SECONDS = 90
@@ -35,16 +37,10 @@ class _Meta(Struct, rename="camel", gc=False):
     uid: str = ""
     name: str = ""
     resource_version: str = "0"
-    continue_: str = msgspec.field(name="continue", default="")
 
 
 class _Head(Struct, gc=False):
     metadata: _Meta = msgspec.field(default_factory=_Meta)
-
-
-class _Page(Struct):
-    metadata: _Meta
-    items: list[Raw] | None = None
 
 
 class _Event(Struct, gc=False):
@@ -53,7 +49,6 @@ class _Event(Struct, gc=False):
 
 
 _head = msgspec.json.Decoder(_Head).decode
-_page = msgspec.json.Decoder(_Page).decode
 _event = msgspec.json.Decoder(_Event).decode
 
 
@@ -153,14 +148,19 @@ class Watch(Cache[T]):
         self.synced.set()
 
     async def _list(self, missing: set[str]) -> int:
-        token = ""
-        while True:
-            query = {**self._query, "limit": str(PAGE), "continue": token}
-            async with self._client.request("GET", self.path, query=query, timeout=self._timeout) as response:
-                page = _page(await response.read())
-            for raw in page.items or ():
+        async def accept(items: list[Raw]) -> None:
+            for raw in items:
                 missing.discard(self._accept(raw).uid)
                 await self._breather.breathe()
+
+        token = ""
+        while True:
+            query, reader = {**self._query, "limit": str(PAGE), "continue": token}, PageReader()
+            async with self._client.request("GET", self.path, query=query, timeout=self._timeout) as response:
+                async for chunk in response.content.iter_chunked(CHUNK_BYTES):
+                    await accept(reader.feed(chunk))
+            page = reader.finish()
+            await accept(page.items or [])
             if not (token := page.metadata.continue_):
                 return int(page.metadata.resource_version)
 
@@ -174,7 +174,7 @@ class Watch(Cache[T]):
         async with self._client.request("GET", self.path, query=query, timeout=self._timeout) as response:
             self.connected = True
             rest = b""
-            async for chunk in response.content.iter_any():
+            async for chunk in response.content.iter_chunked(CHUNK_BYTES):
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in lines:
                     self._handle(_event(line))
