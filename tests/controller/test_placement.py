@@ -6,6 +6,7 @@ import pytest
 
 from moorage.model import names
 from moorage.model.selectors import HOSTNAME
+from moorage.planning.settings import HEAD_START
 from moorage.sandbox.chores import timestamp
 from moorage.sandbox.names import RESULTS
 from tests.controller.support import (
@@ -60,6 +61,8 @@ async def test_run_goes_where_its_largest_task_fits_and_keeps_that_room(sandbox,
     await succeed(sandbox, "run")
 
     assert set(nodes_of(sandbox).values()) == {"large"}
+    # Only the end of t1 leaves room that the rival could take and that a later task needs.
+    assert await scraper.value("moorage_webhook_seconds_sum", webhook="take-back") >= HEAD_START
     assert "memory 20Gi" in (await told(sandbox, "Placed")).message
     assert await scraper.value("moorage_handover_seconds_count") == 4
     assert await scraper.value("moorage_mispredictions_total") == 0

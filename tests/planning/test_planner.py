@@ -4,13 +4,14 @@ import pytest
 from msgspec.structs import replace
 
 from moorage.model.autoscaling import Autoscaler, Verdict
+from moorage.model.constraints import Constraints
 from moorage.model.nodes import Node
 from moorage.model.pods import Role
 from moorage.model.resources import Resources
 from moorage.model.selectors import HOSTNAME, ZONE
 from moorage.model.tasks import Claim, Task
 from moorage.planning.hosts import FEW
-from moorage.planning.settings import Settings
+from moorage.planning.settings import HEAD_START, Settings
 from tests.simulation.cases import Case, RunCase, size
 from tests.simulation.history import Simulation
 from tests.simulation.world import EPOCH
@@ -149,6 +150,22 @@ def test_room_is_taken_back_for_a_group_whose_anchor_is_not_bound_yet():
 
     assert not scene.bound("anchor")
     assert [hold.requests for hold in scene.pods(Role.HOLD) if hold.ending_pod] == [size(3)]
+
+
+@pytest.mark.parametrize(
+    ("memory", "selector", "kept_back"),
+    [(20, (), True), (40, (), False), (4, (("no-such", "label"),), False)],
+    ids=["wants the room", "fits no node", "fits beside the hold"],
+)
+def test_tasks_end_is_kept_back_only_where_a_pod_waits_for_its_room(memory, selector, kept_back):
+    scene = Scene([node("n", 32)], [run("r", (20, 5), (20, 5))])
+    scene.world.run(3)
+    scene.simulation._other_pod(size(memory), constraints=Constraints(selector))
+    scene.world.run(5, lambda: scene.lines[-1][1] == "ended")
+
+    [*_, held], ended = (line for line in scene.lines if "MakeHold" in str(line)), scene.lines[-1]
+    assert ended[1] == "ended"
+    assert float(ended[0]) - float(held[0]) == pytest.approx(HEAD_START if kept_back else 0, abs=0.05)
 
 
 def test_old_scheduler_is_woken_when_a_hold_goes():

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -139,6 +140,8 @@ class Replica:
 
     def take_back(self, pod, phase, store):
         hold = takeback.take_back(self.cluster, self.runs, pod.node, pod.uid, phase is Phase.FAILED)
+        if hold and (pause := takeback.head_start(self.cluster, hold)):
+            store = partial(self.world.after, pause, store)
         self._hold_then(hold, iter(self.requests(hold) if hold else ()), store)
 
     def _hold_then(self, hold, steps, store):

@@ -17,7 +17,8 @@ from moorage.kube.client import ApiError
 from moorage.model import names
 from moorage.model.errors import Manifest, MoorageError
 from moorage.model.tasks import Access, Mode
-from moorage.planning.takeback import take_back
+from moorage.planning.takeback import head_start, take_back
+from moorage.planning.writes import MakeHold
 
 log = logging.getLogger(__name__)
 
@@ -157,10 +158,23 @@ class Webhooks:
         if request.dry_run or phase not in ("Succeeded", "Failed") or not self._has_leader():
             return []
         if hold := take_back(mirror.cluster, mirror.runs, pod.spec.node_name, pod.metadata.uid, phase == "Failed"):
-            try:
-                async with asyncio.timeout(TAKE_BACK_SECONDS):
-                    await self._writer.write(hold)
-            except (MoorageError, TimeoutError) as error:
-                if not (isinstance(error, ApiError) and error.status == 409):
-                    log.warning("room not taken back", extra={"node": hold.node, "error": str(error)})
+            pause, deadline = head_start(mirror.cluster, hold), time.monotonic() + TAKE_BACK_SECONDS
+            if await self._store(hold) and pause:
+                await asyncio.sleep(min(pause, deadline - time.monotonic()))
         return []
+
+    async def _store(self, hold: MakeHold) -> bool:
+        """Whether the hold is there. It already is where a kubelet's write is admitted a second time."""
+        try:
+            async with asyncio.timeout(TAKE_BACK_SECONDS):
+                await self._writer.write(hold)
+        except TimeoutError:
+            why = f"The API server did not store the hold within {TAKE_BACK_SECONDS} s."
+        except MoorageError as error:
+            if isinstance(error, ApiError) and error.status == 409:
+                return True
+            why = str(error)
+        else:
+            return True
+        log.warning("room not taken back", extra={"node": hold.node, "error": why})
+        return False

@@ -6,6 +6,7 @@ from moorage.model.autoscaling import Autoscaler, Verdict
 from moorage.model.nodes import Node
 from moorage.model.pods import Pod, Role
 from moorage.model.progress import RunRecord
+from moorage.model.resources import Resources
 from moorage.model.storage import ClaimKey, StorageClass, Volume, VolumeClaim
 from moorage.model.tenants import LimitRange, Namespace, Quota
 from moorage.planning.index import Index, K, V
@@ -60,6 +61,8 @@ class Cluster:
         self.autoscalers: Counter[str] = Counter()
         self.verdicts: Index[str, Verdict] = Index()
         self.refused_pods = 0
+        self.rivals: Index[Resources, Pod] = Index()
+        """Refused pods that would take any room they found, by their demand."""
         self.holds_work = True
         self.deletion_wakes = True
         """Whether deleting a hold makes the scheduler retry (kubernetes/kubernetes#129058)."""
@@ -147,6 +150,8 @@ class Cluster:
                 self.sent.set(pod.pinned, pod.uid, pod, present)
             if pod.refused and not pod.node:
                 self.refused_pods += 1 if present else -1
+                if role is not Role.SCOUT and not pod.pinned:
+                    self.rivals.set(pod.demand, pod.uid, pod, present)
             for claim in pod.claims:
                 self.claim_users.set((pod.namespace, claim), pod.uid, pod, present)
                 self.changes.claims[pod.namespace, claim] = None

@@ -27,6 +27,9 @@ SHRINK_DELAY = 0.5
 """A hold that is too large but in no task's way stays this long, since the next change usually follows at once."""
 BIND_WAIT = 0.5
 """How long a change of holds waits for the scheduler to bind a pod that was just let go."""
+HEAD_START = 0.2
+"""How long a task's end is kept back after its hold, where another pod waits for that room. A scheduler that is
+throttled stalls for up to a tenth of a second."""
 TAKE_BACK_WAIT = 5.0
 """A hold for an ending pod is dropped if the pod has not ended by then: the kubelet's write must have failed."""
 STALL = 3.0

@@ -1,9 +1,10 @@
 """Keeps the room of a task that is about to end. Any replica can decide this, from its cache alone."""
 
 from moorage.model.pods import Role
-from moorage.model.resources import PODS, Resources
+from moorage.model.resources import PODS, SLOT, Resources
+from moorage.planning import settings as patience
 from moorage.planning.cluster import Cluster
-from moorage.planning.holds import slots_are_short
+from moorage.planning.holds import footprint, slots_are_short
 from moorage.planning.runs import Runs
 from moorage.planning.state import GroupState
 from moorage.planning.writes import MakeHold
@@ -36,3 +37,18 @@ def take_back(cluster: Cluster, runs: Runs, node: str, uid: str, failed: bool) -
         return None
     senior = min(futures, key=lambda group: group.seniority)
     return MakeHold(node, size, senior.model, str(senior.run), uid)
+
+
+def head_start(cluster: Cluster, hold: MakeHold) -> float:
+    """Seconds to keep the pod's end back once the hold is stored. Ask before it is.
+
+    The scheduler takes news of bound pods and of pending ones in two goroutines. If it gets the hold and the end at
+    once, it can try a waiting pod after the end and before the hold.
+    """
+    if not cluster.rivals:
+        return 0
+    room = cluster.room(hold.node)
+    free = room.free + room.pods[hold.ending_pod].demand
+    unheld = free - footprint(list(room.holds.values())) - hold.requests - SLOT
+    contested = any(demand.fits(free) and not demand.fits(unheld) for demand in cluster.rivals)
+    return patience.HEAD_START if contested else 0
