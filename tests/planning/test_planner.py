@@ -76,6 +76,16 @@ def test_small_runs_fill_gaps_but_do_not_starve_an_older_large_one():
     assert scene.bound("s0-t0")[0] < scene.bound("large-t0")[0] < 30
 
 
+def test_lending_keeps_nodes_busy_while_runs_wait():
+    def makespan(overcommit):
+        runs = [run(f"r{i}", (1, 4), (8, 4), (2, 2)) for i in range(12)]
+        scene = Scene([node("a", 16), node("b", 16)], runs, overcommit=overcommit)
+        scene.world.run(100, lambda: all(each.over for each in scene.simulation.runs.values()))
+        return scene.world.now - EPOCH - scene.began
+
+    assert makespan(Settings().overcommit) < 0.9 * makespan(1)
+
+
 def test_borrowers_do_not_starve_a_lender():
     borrowers = [run(f"b{i}", *[(3, 7)] * 20, at=1 + 3 * i) for i in range(2)]
     scene = Scene([node("n", 16)], [run("lender", (1, 10), (16, 1)), *borrowers])
