@@ -52,6 +52,7 @@ def test_only_the_last_item_waits_for_the_end_of_the_page(layout):
     assert (len(early), len(page.items)) == (99, 1)
 
 
-def test_page_that_is_cut_short_is_an_error():
+@pytest.mark.parametrize("body", [msgspec.json.encode(built_in(objects(SPECS)))[:-2], b"{}"], ids=["cut", "no list"])
+def test_what_is_not_a_whole_list_is_an_error_and_not_a_shorter_list(body):
     with pytest.raises(msgspec.DecodeError):
-        read(msgspec.json.encode(built_in(objects(SPECS)))[:-2], 50)
+        read(body, 50)

@@ -14,10 +14,15 @@ class ListMeta(Struct, rename="camel", gc=False):
 
 
 class Page(Struct):
-    metadata: ListMeta = msgspec.field(default_factory=ListMeta)
+    metadata: ListMeta
     items: list[Raw] | None = None
 
 
+class _Part(Struct):
+    items: list[Raw]
+
+
+_part = msgspec.json.Decoder(_Part).decode
 _page = msgspec.json.Decoder(Page).decode
 
 
@@ -43,11 +48,11 @@ class PageReader:
         if not end:
             return []
         try:
-            items = _page(b"".join((self._head, rest[:end], b"]}"))).items
+            items = _part(b"".join((self._head, rest[:end], b"]}"))).items
         except msgspec.DecodeError:
             return []
         del rest[: end + 1]
-        return items or []
+        return items
 
     def finish(self) -> Page:
         """The list's metadata, and the items that `feed` has not given."""

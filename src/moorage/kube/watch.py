@@ -174,7 +174,7 @@ class Watch(Cache[T]):
         async with self._client.request("GET", self.path, query=query, timeout=self._timeout) as response:
             self.connected = True
             rest = b""
-            async for chunk in response.content.iter_chunked(CHUNK_BYTES):
+            async for chunk in response.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in lines:
                     self._handle(_event(line))

@@ -36,9 +36,8 @@ class Anchors:
                 turn.writes.append(DeleteAnchor(berth.group.id, berth.namespace))
         elif not anchor.deleting:
             berth.anchor_unsure, berth.anchor_conflicts = False, 0
-            if not (wanted and anchor.live and hostname and anchor.pinned == hostname) or self._keeps_too_much(
-                berth, anchor
-            ):
+            is_here = bool(hostname) and anchor.pinned == hostname
+            if not (wanted and anchor.live and is_here) or self._keeps_too_much(berth, anchor):
                 turn.writes.append(DeletePod(anchor))
             elif self._was_repelled(berth, anchor, room):
                 berth.anchors_repelled += 1
