@@ -7,10 +7,15 @@ from datetime import timedelta
 
 import pytest
 
+from moorage.controller.options import Options
+from moorage.controller.probe import holds_are_honoured
 from moorage.kube import watch
 from moorage.kube.certificates import Authority
+from moorage.kube.client import ApiError, Client
+from moorage.kube.config import Connection
 from moorage.kube.pages import PageReader
 from moorage.model import names
+from moorage.model.nodes import Node
 from moorage.sandbox.controllers import LEASE, WEBHOOKS, leader_of
 from tests.controller.proxy import is_placement
 from tests.controller.support import (
@@ -282,6 +287,18 @@ async def test_runs_are_still_placed_where_holds_are_ignored(sandbox, proxy):
     assert nodes_of(sandbox) == {"clone": "large", "build": "large"} and not sandbox.pods(role="hold")
     assert (await told(sandbox, "RoomNotHeld")).warning
     assert await scraper.value("moorage_holds_honoured") == 0
+
+
+@pytest.mark.parametrize("lost", ["probe-hold", "probe-canary"])
+async def test_probe_deletes_a_pod_whose_creation_got_no_answer(sandbox, proxy, lost):
+    proxy.after = lambda request, body: 504 if request.method == "POST" and lost in body["metadata"]["name"] else None
+    [manifest] = await sandbox.apply(node("a"))
+
+    async with Client(Connection.load(proxy.kubeconfig)) as client:
+        with pytest.raises(ApiError, match="504"):
+            await holds_are_honoured(client, Options(namespace="default"), Node.from_manifest(manifest))
+
+    assert (await sandbox.client.get("/api/v1/namespaces/default/pods"))["items"] == []
 
 
 async def test_webhooks_fail_open_and_only_the_lease_is_written_when_no_run_is_live(sandbox, proxy):

@@ -37,7 +37,7 @@ async def catch_up(options: Options, mirror: Mirror, writer: Writer) -> None:
         else:
             await mirror.pods.reaches(mirror.pods.version_of(marker.uid))
             break
-    for pod in [pod for pod in mirror.pods.items.values() if pod.role is Role.PROBE]:
+    for pod in list(mirror.cluster.probes.values()):
         with contextlib.suppress(MoorageError):
             await writer.delete_pod(pod)
 

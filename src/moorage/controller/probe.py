@@ -31,7 +31,8 @@ async def holds_are_honoured(client: Client, options: Options, node: Node) -> bo
     with it. The scheduler adds nominated pods to a node before all of its filters, so if the canary is kept out by
     anti-affinity, a rival would be kept out by size.
     """
-    mark = {names.GROUP: secrets.token_hex(8)}
+    token = secrets.token_hex(8)
+    mark = {names.GROUP: token}
     hold, canary = manifests.gated(manifests.pause_pod(options, Role.PROBE)), manifests.pause_pod(options, Role.PROBE)
     hold["metadata"]["labels"] |= mark
     term = {"labelSelector": {"matchLabels": mark}, "topologyKey": HOSTNAME}
@@ -40,30 +41,31 @@ async def holds_are_honoured(client: Client, options: Options, node: Node) -> bo
         "tolerations": [{"operator": "Exists"}],
         "affinity": {"podAntiAffinity": {REQUIRED: [term]}},
     }
-    made: list[Manifest] = []
+    # Named here, since a pod can be stored though its creation gets no answer.
+    hold["metadata"]["name"], canary["metadata"]["name"] = f"probe-hold-{token}", f"probe-canary-{token}"
     try:
-        made.append(await client.create(hold))
-        stored = await client.patch(path_of(made[0]) + "/status", {"status": {"nominatedNodeName": node.name}})
-        if stored["status"].get("nominatedNodeName") != node.name:
-            return False
-        made.append(await client.create(canary))
-        return await _verdict(client, made[1])
+        async with asyncio.timeout(ANSWER_SECONDS):
+            await client.create(hold)
+            stored = await client.patch(path_of(hold) + "/status", {"status": {"nominatedNodeName": node.name}})
+            if stored["status"].get("nominatedNodeName") != node.name:
+                return False
+            await client.create(canary)
+            return await _verdict(client, canary)
+    except TimeoutError:
+        return None
     finally:
-        for pod in reversed(made):
+        for pod in (canary, hold):
             with contextlib.suppress(MoorageError):
                 await client.delete(path_of(pod), grace=0)
 
 
 async def _verdict(client: Client, canary: Manifest) -> bool | None:
     pause = 0.02
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(ANSWER_SECONDS):
-            while True:
-                await asyncio.sleep(pause := min(pause * 1.5, 1))
-                pod = await client.get(path_of(canary))
-                if pod["spec"].get("nodeName"):
-                    return False
-                for condition in pod["status"].get("conditions") or ():
-                    if condition.get("reason") == "Unschedulable":
-                        return True if "anti-affinity" in condition.get("message", "") else None
-    return None
+    while True:
+        await asyncio.sleep(pause := min(pause * 1.5, 1))
+        pod = await client.get(path_of(canary))
+        if pod["spec"].get("nodeName"):
+            return False
+        for condition in pod["status"].get("conditions") or ():
+            if condition.get("reason") == "Unschedulable":
+                return True if "anti-affinity" in condition.get("message", "") else None

@@ -26,6 +26,7 @@ class Changes:
         self.nodes: dict[str, None] = {}
         self.claims: dict[ClaimKey, None] = {}
         self.scouts: dict[str, None] = {}
+        self.probes: dict[str, None] = {}
         self.namespaces: dict[str, None] = {}
         self.surroundings = False
         """Storage classes or autoscalers."""
@@ -47,6 +48,7 @@ class Cluster:
         self.owned_pods: Index[str, Pod] = Index()
         """Task pods, ended ones too, and anchors by their owner's UID."""
         self.scouts: Index[str, Pod] = Index()
+        self.probes: dict[str, Pod] = {}
         self.sent: Index[str, Pod] = Index()
         """Live pods that Moorage has pinned and that are not bound yet, by hostname."""
         self.claim_users: Index[ClaimKey, Pod] = Index()
@@ -140,6 +142,8 @@ class Cluster:
     def _set_pod(self, pod: Pod, present: bool) -> None:
         role = pod.role
         if role is Role.PROBE:
+            _set_entry(self.probes, pod.uid, pod, present)
+            self.changes.probes[pod.uid] = None
             return
         if name := pod.held_node if role is Role.HOLD else pod.place:
             room = self._enter(name)

@@ -22,7 +22,7 @@ from moorage.planning.writes import Batch, Failure, Key
 
 log = logging.getLogger(__name__)
 
-RUN, GROUP, NODE, TELL, SWEEP = "run", "group", "node", "tell", "sweep"
+RUN, GROUP, NODE, TELL, SWEEP, PROBE = "run", "group", "node", "tell", "sweep", "probe"
 SWEEP_PAUSE = 50e-6
 """Seconds of rest for each pair of a waiting group and a node that was tried, which bounds the share of that work."""
 
@@ -50,6 +50,7 @@ class Planner:
         cluster.changes = Changes()
         cluster.changes.rooms = dict.fromkeys(cluster.rooms)
         cluster.changes.scouts = dict.fromkeys(cluster.scouts)
+        cluster.changes.probes = dict.fromkeys(cluster.probes)
         for uid in (*cluster.runs, *cluster.owned_pods):
             cluster.touch_run(uid)
 
@@ -72,7 +73,8 @@ class Planner:
         for id in sorted(groups, key=lambda id: (1, waiters[id].group.seniority) if id in waiters else (0, id)):
             yield self._turn((GROUP, id), self._tend_group)
         yield from self._absorb()
-        for kind, tend in ((NODE, self._tend_node), (RUN, self._tend_run), (TELL, self._tell)):
+        tenders = {NODE: self._tend_node, RUN: self._tend_run, TELL: self._tell, PROBE: self.upkeep.clear_probe}
+        for kind, tend in tenders.items():
             for name in self.agenda.take(kind):
                 yield self._turn((kind, name), tend)
 
@@ -118,6 +120,8 @@ class Planner:
             self.hosts.node_changed(name)
         for id in changes.scouts:
             agenda.add(GROUP, id)
+        for uid in changes.probes:
+            agenda.add(PROBE, uid)
         for key in changes.claims:
             for waiter in self.queue.for_claim[key]:
                 agenda.add(GROUP, waiter.group.id)
@@ -247,7 +251,7 @@ class Planner:
         state = self._sync(root)
         if state:
             self.upkeep.tell(state, turn)
-        if state is None or (state.run.done and not state.pods):
+        if state is None or (state.run.done and not any(pod.gated for pod in state.pods)):
             self.upkeep.memos.pop(root, None)
 
 

@@ -36,6 +36,8 @@ STALL = 3.0
 """A task that is not placed for this long cannot be. The scheduler's first retries come after 1 and 2 seconds."""
 REFUSAL = 10.0
 """A task pod that the scheduler refuses for this long, though there is room, is taken elsewhere."""
+STRAY_PROBE = 15.0
+"""No probe lasts this long, so its pod was left behind."""
 RULE_OUT = 30.0
 AUTOSCALER_SILENCE = 60.0
 AUTOSCALER_DELIVERY = 900.0

@@ -32,6 +32,7 @@ class Upkeep:
     def __init__(self, cluster: Cluster, ledger: Ledger, queue: Queue) -> None:
         self.memos: dict[str, Memo] = {}
         self._cluster, self._ledger, self._queue = cluster, ledger, queue
+        self._probes: Timers = {}
 
     def memo(self, run: RunRecord) -> Memo:
         return self.memos.get(run.uid) or self.memos.setdefault(run.uid, Memo())
@@ -44,6 +45,12 @@ class Upkeep:
             self._wake(state, turn)
         if run.done and not state.pods and run.template_claims:
             self._clean_up_claims(state, turn)
+
+    def clear_probe(self, uid: str, turn: Turn) -> None:
+        """Whoever makes a probe deletes it, unless a request fails or they are killed."""
+        pod = self._cluster.probes.get(uid)
+        if turn.lasted(self._probes, uid, pod and not pod.deleting, patience.STRAY_PROBE) and pod:
+            turn.writes.append(DeletePod(pod))
 
     def _clear_pods(self, state: RunState, turn: Turn) -> None:
         runs = self._cluster.runs
