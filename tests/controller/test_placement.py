@@ -366,6 +366,29 @@ async def test_lent_room_is_taken_back_from_a_pod_that_is_deleted_by_force(sandb
     assert sandbox.pods(task="build")[0].bound < rival.bound
 
 
+async def test_lent_room_is_taken_back_from_a_pod_that_is_deleted_before_it_is_bound(sandbox, proxy):
+    proxy.before = lambda request, body: (
+        500 if request.method == "PATCH" and request.path.endswith("scan-pod") else None
+    )
+    await sandbox.start_controller(kubeconfig=proxy.kubeconfig)
+    await sandbox.apply(storage_class(), node("a", "32Gi"), build("old"))
+    old = await sandbox.running("clone", run="old")
+    await sandbox.apply(pipeline_run("young", task("scan", "20Gi", "src")))
+    await until_held(sandbox, "12Gi")
+    [scan] = sandbox.pods(task="scan")
+    await sandbox.apply(pod("rival", "20Gi"))
+    rival = await refused(sandbox, name="rival")
+
+    await sandbox.client.delete(run_path("young"))
+    await sandbox.until(lambda: scan.deleted)
+    sandbox.finish(old)
+    await succeed(sandbox, "old")
+
+    await sandbox.until(lambda: rival.bound)
+    assert sandbox.pods(name=f"hold-{scan.uid}") and not scan.bound
+    assert sandbox.pods(task="build")[0].bound < rival.bound
+
+
 async def test_nothing_is_lent_with_overcommit_one(sandbox):
     await sandbox.start_controller("--overcommit=1")
     await sandbox.apply(storage_class(), node("a", "32Gi"), build("old"))

@@ -3,17 +3,20 @@
 import pytest
 from msgspec.structs import replace
 
+from moorage.controller.probe import ANSWER_SECONDS
+from moorage.model import names
 from moorage.model.autoscaling import Autoscaler, Verdict
-from moorage.model.constraints import Constraints
+from moorage.model.constraints import Constraints, Taint, Toleration
 from moorage.model.nodes import Node
-from moorage.model.pods import Role
-from moorage.model.resources import Resources
+from moorage.model.pods import Phase, Pod, Role
+from moorage.model.resources import SLOT, Resources
 from moorage.model.selectors import HOSTNAME, ZONE
 from moorage.model.tasks import Claim, Task
 from moorage.planning.hosts import FEW
-from moorage.planning.settings import HEAD_START, Settings
+from moorage.planning.settings import HEAD_START, STRAY_PROBE, TAKE_BACK_WAIT, Settings
 from tests.simulation.cases import Case, RunCase, size
 from tests.simulation.history import Simulation
+from tests.simulation.kubernetes import total
 from tests.simulation.world import EPOCH
 
 
@@ -176,6 +179,60 @@ def test_tasks_end_is_kept_back_only_where_a_pod_waits_for_its_room(memory, sele
     [*_, held], ended = (line for line in scene.lines if "MakeHold" in str(line)), scene.lines[-1]
     assert ended[1] == "ended"
     assert float(ended[0]) - float(held[0]) == pytest.approx(HEAD_START if kept_back else 0, abs=0.05)
+
+
+def _cancel_task(scene, pod):
+    scene.world.change("task_runs", pod.owner, done=True)
+
+
+def _delete_pod(scene, pod):
+    scene.simulation.runs["run-borrower"].remove(pod.uid)
+
+
+def _taint_node(scene, pod):
+    scene.world.change("nodes", "n", taints=(Taint("maintenance"),))
+
+
+@pytest.mark.parametrize("befall", [_cancel_task, _delete_pod, _taint_node])
+def test_lenders_room_stays_held_when_a_nominated_pod_never_gets_there(befall):
+    lender = run("lender", (0, 60), (20, 1))
+    tolerant = Constraints(tolerations=(Toleration("maintenance", "Exists"),))
+    lender.tasks = lender.predicted = tuple(replace(task, constraints=tolerant) for task in lender.tasks)
+    scene = Scene([node("n", 32)], [lender, run("borrower", (20, 1), at=3)])
+    scene.world.run(2)
+    scene.simulation.scheduler._provision = lambda *_: None
+    scene.world.run(3)
+    [pod] = (pod for pod in scene.pods(Role.TASK) if pod.nominated)
+    kept = []
+    scene.world.listeners.append(lambda *_: kept.append(total(p for p in scene.world.pods.values() if p.nominated)))
+
+    befall(scene, pod)
+    scene.world.run(2)
+
+    assert pod.uid not in (pod.uid for pod in scene.pods(Role.TASK) if pod.nominated)
+    assert all(size(20).fits(room) for room in kept)
+
+
+def test_hold_for_an_end_that_never_came_makes_way_for_the_real_one():
+    scene = Scene([node("n", 32)], [run("r", (8, 60), (16, 1))])
+    scene.world.run(3)
+    [pod], [hold] = scene.pods(Role.TASK), scene.pods(Role.HOLD)
+    scene.simulation.replica.take_back(pod, Phase.SUCCEEDED, store=lambda: None)
+    scene.world.run(1)
+    scene.world.remove("pods", hold.uid)
+    scene.world.run(TAKE_BACK_WAIT)
+
+    assert [(hold.requests, hold.ending_pod) for hold in scene.pods(Role.HOLD)] == [(size(8), "")]
+
+
+def test_probe_that_was_left_behind_is_deleted_but_not_one_that_may_be_in_use():
+    scene = Scene([node("n", 16)], [])
+    scene.world.put("pods", "p", Pod("p", names.NAMESPACE, "probe", SLOT, Role.PROBE, gated=True))
+    scene.world.run(ANSWER_SECONDS + 1)
+    assert scene.pods(Role.PROBE)
+    scene.world.run(STRAY_PROBE - ANSWER_SECONDS)
+
+    assert not scene.pods(Role.PROBE)
 
 
 def test_old_scheduler_is_woken_when_a_hold_goes():

@@ -138,8 +138,12 @@ class Replica:
         elif kind:
             self.caches[kind].deleted(uid)
 
+    def _hold_for(self, pod, phase):
+        cached = self.caches["pods"].items.get(pod.uid)
+        return takeback.take_back(self.cluster, self.runs, pod.place, pod.uid, phase is Phase.FAILED, cached)
+
     def take_back(self, pod, phase, store):
-        hold = takeback.take_back(self.cluster, self.runs, pod.node, pod.uid, phase is Phase.FAILED)
+        hold = self._hold_for(pod, phase)
         if hold and (pause := takeback.head_start(self.cluster, hold)):
             store = partial(self.world.after, pause, store)
         self._hold_then(hold, iter(self.requests(hold) if hold else ()), store)
@@ -161,7 +165,11 @@ class Replica:
         if isinstance(write, w.MakeHold):
             pod = self._own_pod("hold", Role.HOLD, write, held_node=write.node, ending_pod=write.ending_pod)
             return [lambda: self._create(pod), lambda: self._nominate(w.Nominate(pod, write.node))]
-        return [lambda: getattr(self, "_" + type(write).__name__.lower())(write)]
+        # The webhook also sees the leader's own deletions.
+        doomed = isinstance(write, w.DeletePod) and self.world.pods.get(write.pod.uid)
+        hold = doomed and doomed.role is Role.TASK and doomed.nominated and self._hold_for(doomed, Phase.FAILED)
+        before = self.requests(hold) if hold else []
+        return [*before, lambda: getattr(self, "_" + type(write).__name__.lower())(write)]
 
     def _own_pod(self, name, role, write, namespace=names.NAMESPACE, **fields):
         uid = self.world.uid(name)

@@ -1,6 +1,7 @@
 """Plays one seed: the runs and mishaps, then calm until all that can finish has, then the end of what cannot."""
 
 import random
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -20,6 +21,8 @@ from tests.simulation.tekton import PipelineRun
 from tests.simulation.world import World
 
 MISHAPS_END = 70
+FICKLE = 0.2
+"""The share of histories in which users give up on pods in the middle of a hand-over."""
 QUIET = 200
 """With no task started or ended for this long, whatever still waits is stuck. It is above every timer but the one for
 a node that an autoscaler has announced."""
@@ -48,6 +51,7 @@ class Simulation:
         runs = (PipelineRun(world, run, self.kubelets, self.quotas, self._gate) for run in case.runs)
         self.runs = {run.uid: run for run in runs}
         self._progress = world.now
+        self._whim = random.Random(f"whim {seed}")
         self._furnish()
         self.replica, self.planners = Replica(self), []
         self.replica.lead()
@@ -78,6 +82,8 @@ class Simulation:
         for when, mishap in self.case.mishaps:
             world.after(when, self._befall, mishap)
         world.listeners += [self._note_progress, self._covet]
+        if self._whim.random() < FICKLE:
+            world.listeners.append(self._abandon)
         self._patrol()
         world.run(MISHAPS_END)
         while not self._all_over() and world.now < self._progress + QUIET:
@@ -116,6 +122,19 @@ class Simulation:
             node = self.world.nodes[new.node]
             others = total(pod for pod in self.world.on(node.name) if pod.uid != new.uid)
             self._other_pod(Resources({"memory": (node.allocatable - others)["memory"]}), self.world.rng.uniform(1, 8))
+
+    def _abandon(self, kind, identity, old, new):
+        """Ends a pod or its run just as the pod is nominated, and sends a pod for the room that it leaves unheld."""
+        if kind != "pods" or old is None or old.role is not Role.TASK:
+            return
+        world, whim = self.world, self._whim
+        if new and new.nominated and not old.nominated and whim.random() < 0.3:
+            run = self.promises.run_of(new)
+            world.after(whim.expovariate(100), whim.choice([run.cancel, run.delete, partial(run.remove, new.uid)]))
+        elif old.nominated in world.nodes and not (new and (new.place or new.refused)):
+            world.note("no longer nominated", old.name, old.nominated)
+            taken = total(pod for pod in world.pods.values() if pod.place == old.nominated)
+            self._other_pod(Resources({"memory": (world.nodes[old.nominated].allocatable - taken)["memory"]}), 2)
 
     def _patrol(self):
         self.promises.patrol()

@@ -8,7 +8,7 @@ from moorage.model.resources import NOTHING, PODS, SLOT, Resources
 from moorage.model.tasks import Access, Mode
 from tests.simulation.kubernetes import reaches, suits, total
 
-OWN = (Role.SCOUT, Role.ANCHOR, Role.HOLD)
+OWN = (Role.SCOUT, Role.ANCHOR, Role.HOLD, Role.PROBE)
 STALLED = 2.0
 """A group that has had no pod for this long may have given up its room."""
 
@@ -190,6 +190,8 @@ class Promises:
         needs = [self._need(uid, group, node, rival) for (uid, group), at in self._berth.items() if at == node.name]
         # What another pod has just left was not there to be held.
         fresh = total(pod for when, pod in self._freed if pod.node == node.name and self.world.now - when < STALLED)
+        if fresh and (total(self.world.on(node.name)) + fresh)[PODS] >= node.allocatable[PODS]:
+            return  # Nor was the slot that a hold needs.
         owed = Resources.total(needs) & (self.pool(node) - fresh)
         taken = (owed - (self.pool(node) - rival.demand)) & rival.requests
         require(not taken, f"2: {rival.name} takes {taken} of the room of the groups on {node.name}")

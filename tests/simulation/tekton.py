@@ -105,14 +105,14 @@ class PipelineRun:
         if attempt.succeeded or attempt.failed > attempt.task.retries or self.cancelled:
             world.change("task_runs", attempt.uid, done=True, ended=world.now, over_quota=False)
             if pod and pod.live and not pod.gated:
-                self._remove(pod.uid)
+                self.remove(pod.uid)
         elif pod is None and world.now >= attempt.sleeps_until:
             self._make_pod(attempt)
 
-    def _remove(self, uid):
+    def remove(self, uid):
         """With no grace period, so the pod gets no final phase."""
         pod, remove = self.world.pods.get(uid), partial(self.world.remove, "pods", uid)
-        self.kubelets.admit_end(pod, Phase.FAILED, remove) if pod and pod.live and pod.node else remove()
+        self.kubelets.admit_end(pod, Phase.FAILED, remove) if pod and pod.place else remove()
 
     def _make_pod(self, attempt):
         world, case, task = self.world, self.case, attempt.task
@@ -151,6 +151,6 @@ class PipelineRun:
             world.soon(world.remove, "task_runs", attempt.uid, typical=0.1)
         for pod in world.pods.values():
             if pod.owner == self.uid or pod.owner.startswith(self.uid + "-"):
-                world.soon(self._remove, pod.uid, typical=0.2)
+                world.soon(self.remove, pod.uid, typical=0.2)
         for name in self.case.templates:
             world.after(5, world.remove, "claims", f"{self.case.namespace}/{name}")

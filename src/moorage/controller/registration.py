@@ -23,11 +23,13 @@ API = "admissionregistration.k8s.io/v1"
 TRUST_SPREADS = 2.0
 """Seconds for every API server to see a new bundle, before a certificate that needs it is served."""
 CHECK_EVERY = 3600.0
-# A kubelet gives a deleted pod its final phase, unless the deletion has no grace period.
+# A kubelet gives a deleted pod its final phase, unless the deletion has no grace period. A pod that has no node yet is
+# always deleted at once, and if it is nominated, it stands in for a hold.
 _ENDS = (
-    "oldObject != null && has(oldObject.spec.nodeName)"
-    " && !(has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed'])"
-    " && (request.operation == 'DELETE'"
+    "oldObject != null && !(has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed'])"
+    " && (!has(oldObject.spec.nodeName)"
+    " ? request.operation == 'DELETE' && has(oldObject.status.nominatedNodeName)"
+    " : request.operation == 'DELETE'"
     " ? (has(request.options.gracePeriodSeconds)"
     " ? request.options.gracePeriodSeconds : oldObject.spec.terminationGracePeriodSeconds) == 0"
     " : has(object.status.phase) && object.status.phase in ['Succeeded', 'Failed'])"

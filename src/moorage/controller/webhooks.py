@@ -68,6 +68,7 @@ class _Spec(_Part):
 
 class _Status(_Part):
     phase: str = ""
+    nominated_node_name: str = ""
 
 
 class _Pod(_Part):
@@ -152,12 +153,13 @@ class Webhooks:
         return in_run or any(claim is None or claim.access is not Access.MANY for claim in claims)
 
     async def _take_back(self, request: _Request, pod: _Pod) -> Patch:
-        # A pod that is deleted as it runs counts as failed, since its task may be tried again.
+        # A pod that is deleted before its end counts as failed, since its task may be tried again.
         phase, mirror = pod.status.phase if request.object else "Failed", self._mirror
         # With no leader, nobody would remove the hold.
         if request.dry_run or phase not in ("Succeeded", "Failed") or not self._has_leader():
             return []
-        if hold := take_back(mirror.cluster, mirror.runs, pod.spec.node_name, pod.metadata.uid, phase == "Failed"):
+        node, uid = pod.spec.node_name or pod.status.nominated_node_name, pod.metadata.uid
+        if hold := take_back(mirror.cluster, mirror.runs, node, uid, phase == "Failed", mirror.pods.items.get(uid)):
             pause, deadline = head_start(mirror.cluster, hold), time.monotonic() + TAKE_BACK_SECONDS
             if await self._store(hold) and pause:
                 await asyncio.sleep(min(pause, deadline - time.monotonic()))

@@ -12,12 +12,12 @@ from moorage.planning.berths import Berth, Ledger
 from moorage.planning.cluster import Cluster
 from moorage.planning.diagnosis import scheduler_said
 from moorage.planning.handover import Handover
-from moorage.planning.holds import Refit, Want, footprint, refit
+from moorage.planning.holds import Refit, Want, footprint, refit, top_up
 from moorage.planning.queue import Queue
 from moorage.planning.room import Room
 from moorage.planning.stay import Stay, in_leg, recall
 from moorage.planning.turn import Timers, Turn
-from moorage.planning.writes import DeletePod, MakeAnchor, Nominate, Nudge, Ungate, Wait, Write
+from moorage.planning.writes import DeletePod, MakeAnchor, MakeHold, Nominate, Nudge, Ungate, Wait, Write
 
 SLOW_VOLUME = 15.0
 """Clouds take several seconds to make a volume, which is no news."""
@@ -40,7 +40,9 @@ class Berthing:
         room = self._cluster.room(node)
         timers = self._timers.setdefault(node, {})
         staying, anchors = self._sort_out(room, turn)
-        if not turn.writes and not self._awaits_an_end(room, timers, turn):
+        if turn.writes:
+            turn.writes[:0] = self._cover_withdrawals(room, staying, turn)
+        elif not self._awaits_an_end(room, staying, timers, turn):
             self._serve(room, staying, anchors, timers, turn)
         if not timers or not (staying or room.holds):
             del self._timers[node]
@@ -66,6 +68,18 @@ class Berthing:
                 self._cluster.touch_run(berth.group.run.uid)
         return staying, anchors
 
+    def _cover_withdrawals(self, room: Room, berths: list[Berth], turn: Turn) -> list[MakeHold]:
+        """A nominated pod stands in for a hold, so its room is held again before its nomination goes."""
+        withdrawn = {write.pod.uid for write in turn.writes if isinstance(write, Nominate)} & room.pods.keys()
+        if not (withdrawn and self._may_hold(room, turn)):
+            return []
+        handover = Handover(self._cluster, room, berths, NOTHING, self.unmarked)
+        handover.release(withdrawn)
+        return top_up(room.name, list(room.holds.values()), _wants(berths, handover), handover.free)
+
+    def _may_hold(self, room: Room, turn: Turn) -> bool:
+        return self._cluster.holds_work and turn.reached(self.no_holds_until.get(room.name, 0))
+
     def _hindrance(self, berth: Berth, room: Room, turn: Turn) -> Wait | None:
         group, able = berth.group, in_leg(berth)
         if turn.lasted(berth.timers, "unverified", able and not berth.verified, SLOW_VOLUME):
@@ -84,14 +98,18 @@ class Berthing:
                 return Wait("Unschedulable", f"{said} If that lasts, another node is tried.")
         return None
 
-    def _awaits_an_end(self, room: Room, timers: Timers, turn: Turn) -> bool:
+    def _awaits_an_end(self, room: Room, berths: list[Berth], timers: Timers, turn: Turn) -> bool:
         """A hold that takes room back is stored just before its pod's end. Until that is seen, the hold would look
         like too much, and the scheduler counts that room twice."""
-        early = {f"end of {hold.ending_pod}" for hold in room.holds.values() if hold.ending_pod in room.pods}
+        # The scheduler can refuse a pod while it is being deleted, which takes it off the node.
+        live = room.pods.keys() | {pod.uid for berth in berths for pod in berth.group.pods}
+        early = {f"end of {h.ending_pod}": h for h in room.holds.values() if h.ending_pod in live and not h.deleting}
         for name in [name for name in timers if name.startswith("end of ") and name not in early]:
             del timers[name]
-        overdue = [turn.lasted(timers, name, True, patience.TAKE_BACK_WAIT) for name in sorted(early)]
-        return not all(overdue)
+        # One that is overdue cannot stay as a piece, since its name is needed when the pod does end.
+        overdue = [name for name in sorted(early) if turn.lasted(timers, name, True, patience.TAKE_BACK_WAIT)]
+        turn.writes += self._removals([early[name] for name in overdue], ())
+        return bool(early)
 
     def _serve(self, room: Room, berths: list[Berth], anchors: list[MakeAnchor], timers: Timers, turn: Turn) -> None:
         holds = list(room.holds.values())
@@ -106,8 +124,8 @@ class Berthing:
         if not turn.lasted(timers, "passing", passing, patience.BIND_WAIT) and passing:
             turn.writes += ungates
             return
-        holding = self._cluster.holds_work and turn.reached(self.no_holds_until.get(room.name, 0))
-        changes = refit(room.name, holds, _wants(berths, handover) if holding else [], handover.free)
+        wants = _wants(berths, handover) if self._may_hold(room, turn) else []
+        changes = refit(room.name, holds, wants, handover.free)
         unbound = [pod for pod in handover.pods.values() if not pod.node]
         in_the_way = _hinders(held - handover.free, [pod.demand for pod in unbound] + [anchoring])
         if changes.grows or in_the_way:
@@ -128,7 +146,7 @@ class Berthing:
         turn.writes += (*changes.make, *(Nominate(hold, room.name) for hold in changes.restore))
         # The scheduler clears the nomination of a pod that it tries before the old holds are gone, so these come last.
         turn.writes += (Nominate(pod, room.name) for pod in handover.admitted if not pod.gated)
-        turn.writes += self._removals(changes, scouts)
+        turn.writes += self._removals(changes.delete, scouts)
         turn.writes += (Nominate(pod, "") for pod in handover.withdrawn)
         turn.writes += () if anchors_first else anchors
         turn.writes += ungates
@@ -145,9 +163,9 @@ class Berthing:
                 ):
                     timers[name] = turn.now + patience.RULE_OUT
 
-    def _removals(self, changes: Refit, scouts: Iterable[Pod]) -> list[Write]:
-        writes: list[Write] = [*map(DeletePod, [*changes.delete, *scouts])]
-        if changes.delete and self._cluster.refused_pods and not self._cluster.deletion_wakes:
+    def _removals(self, holds: Sequence[Pod], scouts: Iterable[Pod]) -> list[Write]:
+        writes: list[Write] = [*map(DeletePod, [*holds, *scouts])]
+        if holds and self._cluster.refused_pods and not self._cluster.deletion_wakes:
             writes.append(Nudge())
         return writes
 

@@ -1,6 +1,6 @@
 """Which waiting pods get room on a node now."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, PODS, Resources
@@ -57,6 +57,10 @@ class Handover:
 
     def unmet(self, berth: Berth) -> Resources:
         return berth.need - self.taken_by(berth)
+
+    def release(self, uids: Iterable[str]) -> None:
+        """Counts the room of these pods as free."""
+        self.free += Resources.total(self.pods.pop(uid).demand for uid in uids if uid in self.pods)
 
     def serve(self) -> None:
         for berth in self._berths:

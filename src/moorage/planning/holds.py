@@ -64,6 +64,17 @@ def refit(node: str, holds: Sequence[Pod], wants: Sequence[Want], free: Resource
     return changes
 
 
+def top_up(node: str, holds: Sequence[Pod], wants: Sequence[Want], free: Resources) -> list[MakeHold]:
+    """What `refit` would hold, by additions alone."""
+    more = []
+    for want in wants:
+        target = (want.room & free).without(PODS)
+        if missing := target - footprint([hold for hold in holds if hold.priority == want.model.priority]):
+            more.append(MakeHold(node, missing, want.model, want.serves))
+        free -= target
+    return more
+
+
 def _cover(holds: Sequence[Pod], target: Resources, least: int, most: int) -> tuple[list[Pod], list[Resources]]:
     """Which holds to keep and which sizes to add, so that between `least` and `most` pieces add up to `target`."""
     keep: list[Pod] = []

@@ -1,7 +1,7 @@
 """Keeps the room of a task that is about to end. Any replica can decide this, from its cache alone."""
 
-from moorage.model.pods import Role
-from moorage.model.resources import PODS, SLOT, Resources
+from moorage.model.pods import Pod, Role
+from moorage.model.resources import NOTHING, PODS, SLOT, Resources
 from moorage.planning import settings as patience
 from moorage.planning.cluster import Cluster
 from moorage.planning.holds import footprint, slots_are_short
@@ -10,13 +10,16 @@ from moorage.planning.state import GroupState
 from moorage.planning.writes import MakeHold
 
 
-def take_back(cluster: Cluster, runs: Runs, node: str, uid: str, failed: bool) -> MakeHold | None:
+def take_back(
+    cluster: Cluster, runs: Runs, node: str, uid: str, failed: bool, cached: Pod | None = None
+) -> MakeHold | None:
     """A hold for as much of the pod's room as the groups on the node may want.
 
     It takes no account of other holds, which the leader may be changing at this moment. The leader trims the excess.
+    `cached` is the pod, for a cache that does not show it on the node yet.
     """
     room = cluster.room(node)
-    ending = room.pods.get(uid)
+    ending = room.pods.get(uid, cached)
     if ending is None or ending.role is not Role.TASK or not cluster.holds_work:
         return None
     futures: dict[GroupState, Resources] = {}
@@ -48,7 +51,7 @@ def head_start(cluster: Cluster, hold: MakeHold) -> float:
     if not cluster.rivals:
         return 0
     room = cluster.room(hold.node)
-    free = room.free + room.pods[hold.ending_pod].demand
+    free = room.free + (ending.demand if (ending := room.pods.get(hold.ending_pod)) else NOTHING)
     unheld = free - footprint(list(room.holds.values())) - hold.requests - SLOT
     contested = any(demand.fits(free) and not demand.fits(unheld) for demand in cluster.rivals)
     return patience.HEAD_START if contested else 0
