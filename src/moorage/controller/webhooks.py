@@ -160,15 +160,16 @@ class Webhooks:
             return []
         node, uid = pod.spec.node_name or pod.status.nominated_node_name, pod.metadata.uid
         if hold := take_back(mirror.cluster, mirror.runs, node, uid, phase == "Failed", mirror.pods.items.get(uid)):
-            pause, deadline = head_start(mirror.cluster, hold), time.monotonic() + TAKE_BACK_SECONDS
-            if await self._store(hold) and pause:
-                await asyncio.sleep(min(pause, deadline - time.monotonic()))
+            pause, clock = head_start(mirror.cluster, hold), asyncio.get_running_loop().time
+            deadline = clock() + TAKE_BACK_SECONDS
+            if await self._store(hold, deadline) and pause:
+                await asyncio.sleep(min(pause, deadline - clock()))
         return []
 
-    async def _store(self, hold: MakeHold) -> bool:
+    async def _store(self, hold: MakeHold, deadline: float) -> bool:
         """Whether the hold is there. It already is where a kubelet's write is admitted a second time."""
         try:
-            async with asyncio.timeout(TAKE_BACK_SECONDS):
+            async with asyncio.timeout_at(deadline):
                 await self._writer.write(hold)
         except TimeoutError:
             why = f"The API server did not store the hold within {TAKE_BACK_SECONDS} s."

@@ -21,6 +21,8 @@ from moorage.planning.turn import Timers
 from moorage.planning.volumes import topology
 from moorage.planning.writes import Wait
 
+_TWO_SLOTS = SLOT * 2
+
 
 @dataclass(eq=False, slots=True)
 class Berth:
@@ -138,10 +140,10 @@ class Ledger:
         leg: list[Task] = []
         barred: list[str] = []
         verdicts: dict[object, bool] = {}
-        graph, largest = group.layout.graph, room.allocatable - SLOT
+        graph = group.layout.graph
         for task in group.tasks:
             # Most of a group's tasks differ only in size, which is the cheapest test.
-            kind = (task.constraints, task.claims, task.requests.fits(largest))
+            kind = (task.constraints, task.claims, room.is_large_enough_for(task.requests))
             if (verdict := verdicts.get(kind)) is None:
                 verdict = verdicts[kind] = self.obstacle(group, task, room) is None
             if not verdict:
@@ -159,7 +161,7 @@ class Ledger:
             return "is gone"
         if why := refusal(node, task.constraints):
             return why
-        if not (task.requests + SLOT).fits(node.allocatable):
+        if not room.is_large_enough_for(task.requests):
             return f"is too small for task {task.pipeline_task}"
         if not topology(self._cluster, namespace, task.claims).matches(node.labels, node.name):
             return f"cannot reach the volumes of task {task.pipeline_task}"
@@ -178,7 +180,7 @@ class Ledger:
 
     def overhead(self, namespace: str) -> Resources:
         """What a group takes beside its tasks: its anchor, and a slot for a hold."""
-        return anchor_demand(self._cluster, namespace) + SLOT
+        return anchor_demand(self._cluster, namespace) + SLOT if namespace in self._cluster.limit_ranges else _TWO_SLOTS
 
     def committed(self, room: Room, ignore: Container[Berth] = (), but_scouts_of: Container[str] = ()) -> Resources:
         """What Tekton's and Moorage's pods take on a node, with what is kept for its groups, but for `ignore`."""
@@ -190,7 +192,7 @@ class Ledger:
         ]
         for berth in berths.values():
             if not berth.anchorless:
-                parts += (anchor_demand(self._cluster, berth.namespace), SLOT)
+                parts.append(self.overhead(berth.namespace))
             if berth not in ignore:
                 parts.append(berth.unused(room))
         return Resources.total(parts)

@@ -33,8 +33,8 @@ class Scouts:
     def keep_up(self, waiter: Waiter, request: Request, ruled_out: Iterable[str], due: bool, turn: Turn) -> Pod | None:
         """Replaces a scout that no longer says what the group wants. Returns the one that still does."""
         waiter.avoid = {node: until for node, until in waiter.avoid.items() if not turn.reached(until)}
-        nodes = (self._cluster.room(name).node for name in (*ruled_out, *waiter.avoid))
-        *markers, scout = self._wanted(waiter, request, sorted({n.hostname for n in nodes if n and n.hostname}))
+        hostnames = {self._cluster.room(name).hostname for name in (*ruled_out, *waiter.avoid)}
+        *markers, scout = self._wanted(waiter, request, sorted(filter(None, hostnames)))
         possible = scout.selector.satisfiable and not waiter.denied
         wanted = {write.shape: write for write in (*markers, scout)} if possible else {}
         kept = {
