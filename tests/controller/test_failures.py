@@ -272,7 +272,7 @@ async def test_certificate_is_renewed_without_a_pod_slipping_through(sandbox, co
     assert controller.process.log().count("serving a new certificate") == 2
 
 
-async def test_runs_are_still_placed_where_holds_are_ignored(sandbox, proxy):
+async def test_runs_are_still_placed_where_holds_are_ignored_and_held_once_they_are_not(sandbox, proxy):
     def drop_nomination(request, body):
         if "/pods/probe-" in request.path and request.path.endswith("/status"):
             body["status"] = {}
@@ -287,6 +287,11 @@ async def test_runs_are_still_placed_where_holds_are_ignored(sandbox, proxy):
     assert nodes_of(sandbox) == {"clone": "large", "build": "large"} and not sandbox.pods(role="hold")
     assert (await told(sandbox, "RoomNotHeld")).warning
     assert await scraper.value("moorage_holds_honoured") == 0
+
+    proxy.before = lambda request, body: None
+    await sandbox.apply(build("later"))
+    await until_held(sandbox, "20Gi")
+    assert await scraper.value("moorage_holds_honoured") == 1
 
 
 @pytest.mark.parametrize("lost", ["probe-hold", "probe-canary"])

@@ -14,12 +14,15 @@ from moorage.kube.lease import LeaseWatch
 from moorage.kube.waiting import at_most
 from moorage.model import names
 from moorage.model.errors import MoorageError
+from moorage.model.nodes import Node
 from moorage.model.pods import Pod
 from moorage.model.times import format_time
 from moorage.planning.writes import Nudge
 
 log = logging.getLogger(__name__)
 
+FAILED_PROBES = 3
+LONGEST_PROBE_PAUSE = 600.0
 OVERDUE = 3.0
 """The scheduler renews its Lease every 2 seconds."""
 TOUCHES_AT_ONCE = 16
@@ -27,31 +30,51 @@ LONGEST_REST = 2.5
 
 
 async def probe_holds(client: Client, options: Options, mirror: Mirror, writer: Writer) -> None:
-    """Holds are taken to work until two probes in a row show that they do not."""
-    cluster, failed, pause = mirror.cluster, False, 0.25
-    while True:
-        answer = None
-        if node := probe_node(room.node for room in cluster.rooms.values() if room.node):
-            try:
-                answer = await holds_are_honoured(client, options, node)
-                if not cluster.deletion_wakes:
-                    # The probe's hold may have had the pod slot that a pending pod lacked.
-                    await writer.write(Nudge())
-            except MoorageError as error:
-                log.warning("holds not probed", extra={"error": str(error)})
-            pause = 0.25 if answer is not None else min(max(pause * 2, 5), 600)
-        if answer or (answer is False and failed):
-            break
-        failed = answer is False
-        await asyncio.sleep(pause)
-    if answer != cluster.holds_work:
-        cluster.holds_work = answer
+    """Holds are taken to work until several probes in a row show that they do not, and again once one shows they do.
+
+    A probe also fails where the scheduler or the API server restarts in the middle of it.
+    """
+    cluster, failures, pause = mirror.cluster, 0, 0.0
+    try:
+        while True:
+            rooms = cluster.rooms.values()
+            # Moorage writes nothing while no run is live.
+            matters = cluster.holds_work or any(room.pods for room in rooms)
+            if not (matters and (node := probe_node(room.node for room in rooms if room.node))):
+                await asyncio.sleep(0.25)
+                continue
+            if answer := await _probe(client, options, node, writer, nudge=not cluster.deletion_wakes):
+                log.info("the scheduler honours holds")
+                return
+            failures = 0 if answer is None else failures + 1
+            if failures >= FAILED_PROBES and cluster.holds_work:
+                log.warning("the scheduler ignores holds, so runs are placed but their room is not held")
+                _trust_holds(mirror, False)
+            if not 0 < failures < FAILED_PROBES:
+                await asyncio.sleep(pause := min(max(pause * 2, 1), LONGEST_PROBE_PAUSE))
+    finally:
+        # Also for a replica that stops leading, since it goes on taking room back and probes no more.
+        _trust_holds(mirror, True)
+
+
+async def _probe(client: Client, options: Options, node: Node, writer: Writer, nudge: bool) -> bool | None:
+    answer = None
+    try:
+        answer = await holds_are_honoured(client, options, node)
+        if nudge:
+            # The probe's hold may have had the pod slot that a pending pod lacked.
+            await writer.write(Nudge())
+    except MoorageError as error:
+        log.warning("holds not probed", extra={"error": str(error)})
+    return answer
+
+
+def _trust_holds(mirror: Mirror, trusted: bool) -> None:
+    cluster = mirror.cluster
+    if cluster.holds_work != trusted:
+        cluster.holds_work = trusted
         cluster.changes.rooms |= dict.fromkeys(cluster.rooms)
         mirror.changed.set()
-    if answer:
-        log.info("the scheduler honours holds")
-    else:
-        log.warning("the scheduler ignores holds, so runs are placed but their room is not held")
 
 
 async def remind_scheduler(lease: LeaseWatch, mirror: Mirror, writer: Writer) -> None:
