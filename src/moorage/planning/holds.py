@@ -11,7 +11,8 @@ from moorage.model.pods import Pod
 from moorage.model.resources import NOTHING, PODS, SLOT, Resources
 from moorage.planning.writes import MakeHold
 
-MOST_PIECES = 4
+MOST_PIECES = 8
+"""Each takes a pod slot. With fewer, a busy node's pieces are merged and split again at most tasks' starts."""
 SLOT_MARGIN = 4
 """A hold keeps one pod slot. Holds are made for slots alone only where a node is within this many of running out."""
 
