@@ -159,6 +159,7 @@ def test_room_is_taken_back_for_a_group_whose_anchor_is_not_bound_yet():
     case = run("r", (0, 0.05), (3, 0.05), (12, 1))
     case.tasks = case.predicted = (case.tasks[0], replace(case.tasks[1], claims=()), case.tasks[2])
     scene = Scene([node("n", 16)], [case])
+    scene.simulation._other_pod(size(40))
     scene.world.run(2, lambda: any(line[1:3] == ("ended", "r-t1-0-pod") for line in scene.lines))
 
     assert not scene.bound("anchor")
@@ -179,6 +180,15 @@ def test_tasks_end_is_kept_back_only_where_a_pod_waits_for_its_room(memory, sele
     [*_, held], ended = (line for line in scene.lines if "MakeHold" in str(line)), scene.lines[-1]
     assert ended[1] == "ended"
     assert float(ended[0]) - float(held[0]) == pytest.approx(HEAD_START if kept_back else 0, abs=0.05)
+
+
+@pytest.mark.parametrize(("memory", "taken_back"), [(20, []), (14, [size(6)])], ids=["own room", "lent room"])
+def test_room_of_a_groups_last_task_is_taken_back_only_as_far_as_others_lack_it(memory, taken_back):
+    scene = Scene([node("n", memory)], [run("stays", (1, 60), (12, 1)), run("ends", (8, 3), at=1)])
+    scene.world.run(10, lambda: scene.lines[-1][1] == "ended" if scene.lines else False)
+
+    assert scene.lines[-1][2] == "ends-t0-0-pod"
+    assert [hold.requests for hold in scene.pods(Role.HOLD) if hold.ending_pod] == taken_back
 
 
 def _cancel_task(scene, pod):

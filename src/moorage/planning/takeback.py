@@ -5,6 +5,7 @@ from moorage.model.resources import NOTHING, PODS, SLOT, Resources
 from moorage.planning import settings as patience
 from moorage.planning.cluster import Cluster
 from moorage.planning.holds import footprint, slots_are_short
+from moorage.planning.room import Room
 from moorage.planning.runs import Runs
 from moorage.planning.state import GroupState
 from moorage.planning.writes import MakeHold
@@ -35,11 +36,24 @@ def take_back(
     if not futures:
         return None
     wanted = Resources.total(futures.values())
-    size = (wanted & ending.demand).without(PODS)
+    # A pod that already waits would have the room before the leader could hold it for a group that has just come.
+    lacking = wanted if cluster.rivals else _lacking(room, ending, futures)
+    size = (lacking & ending.demand).without(PODS)
     if not size and not slots_are_short(room.free, wanted):
         return None
     senior = min(futures, key=lambda group: group.seniority)
     return MakeHold(node, size, senior.model, str(senior.run), uid)
+
+
+def _lacking(room: Room, ending: Pod, futures: dict[GroupState, Resources]) -> Resources:
+    """What the pod's own group has yet to run, and what the others need beyond the room that is free already."""
+    own = others = NOTHING
+    for group, future in futures.items():
+        if any(pod.uid == ending.uid for pod in group.pods):
+            own = future
+        else:
+            others += group.peak(group.tasks) - Resources.total(p.demand for p in group.pods if p.uid in room.pods)
+    return own + (others - room.free)
 
 
 def head_start(cluster: Cluster, hold: MakeHold) -> float:
