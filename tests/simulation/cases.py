@@ -68,7 +68,7 @@ def random_case(rng):
     settings = Settings(
         mode=rng.choice([Mode.WORKSPACES] * 3 + [Mode.PIPELINERUNS]),
         idle_hold=rng.choice([20, 600]),
-        overcommit=rng.choice([1, 1.5, 1.5, 3]),
+        overcommit=rng.choice([1, 1.5, 4, 4]),
         always_scout=rng.random() < 0.2,
     )
     nodes = [random_node(rng, f"n{index}") for index in range(rng.choice([1, 2, 2, 3, 3, 4]))]

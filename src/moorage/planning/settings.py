@@ -9,7 +9,7 @@ from moorage.model.tasks import Mode
 class Settings(Struct, frozen=True):
     mode: Mode = Mode.WORKSPACES
     idle_hold: float = 600
-    overcommit: float = 1.5
+    overcommit: float = 4
     """The peaks on a node may add up to this many times its room. 1 lends nothing."""
     always_scout: bool = False
     namespace_hold: dict[str, int] = {}
