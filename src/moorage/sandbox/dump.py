@@ -7,7 +7,7 @@ from moorage.sandbox.history import History, PodRecord
 from moorage.sandbox.view import condition_of
 
 LIMIT = 60
-MOMENTS = ("created", "ungated", "bound", "started", "ended", "deleted")
+MOMENTS = ("created", "gated", "ungated", "bound", "started", "ended", "deleted")
 
 
 def dump(history: History, controllers: Sequence[Controller]) -> str:
@@ -20,8 +20,15 @@ def dump(history: History, controllers: Sequence[Controller]) -> str:
         why = condition_of(pod.manifest, "PodScheduled").get("message", "") if pod.live else ""
         return f"{pod.role} {pod.namespace}/{pod.name}: {pod.phase}, {where}, {pod.requests}; {times} {why}"
 
+    faulty = {fault.pod for fault in history.faults}
+    contested = {
+        claim for pod in history.pods.values() if f"{pod.namespace}/{pod.name}" in faulty for claim in pod.claims
+    }
     sections = {
-        "Faults": [str(fault) for fault in history.faults],
+        "Faults": [f"{at(fault.time)} {fault}" for fault in history.faults],
+        "Pods with their claims": [
+            pod_line(pod) for pod in history.pods.values() if contested.intersection(pod.claims)
+        ],
         "Runs": [f"{r.namespace}/{r.name}: {r.reason} {r.message} {r.waiting}" for r in history.runs.values()],
         "Changes": [f"{at(change.time)} {change.node} {change.what}" for change in history.changes],
         "Pods": [pod_line(pod) for pod in history.pods.values()],
