@@ -22,6 +22,7 @@ from tests.controller.support import (
     Scraper,
     build,
     held,
+    holds,
     memory,
     nodes_of,
     on,
@@ -248,6 +249,15 @@ async def test_room_stays_held_through_restarts_of_the_scheduler_and_the_api_ser
     sandbox.finish(clone)
 
     assert (await sandbox.ended("run"))[0].succeeded
+
+
+async def test_hold_that_is_made_after_a_break_in_the_watches_is_touched(sandbox, proxy):
+    await sandbox.start_controller(kubeconfig=proxy.kubeconfig)
+    proxy.cut_watches()
+    await sandbox.apply(storage_class(), node("a", "32Gi"), build())
+    await until_held(sandbox, "20Gi")
+
+    await sandbox.until(lambda: names.TOUCHED in holds(sandbox)[0].manifest["metadata"]["annotations"])
 
 
 async def test_certificate_is_renewed_without_a_pod_slipping_through(sandbox, controller):

@@ -94,6 +94,8 @@ class Watch(Cache[T]):
         self.path = path
         self.synced = asyncio.Event()
         self.connected = False
+        self.interrupted = 0.0
+        """When the watch last failed, by the wall clock."""
         self.events = 0
         self._client = client
         self._decode = decode
@@ -113,7 +115,7 @@ class Watch(Cache[T]):
                 await self._follow()
                 failures = 0
             except (MoorageError, msgspec.DecodeError) as error:
-                self.connected = False
+                self.connected, self.interrupted = False, time.time()
                 status = error.status if isinstance(error, ApiError) else 0
                 # 504 here is "too large resource version": the server was restored to an earlier state.
                 stale |= status in (404, 410, 504) or isinstance(error, msgspec.DecodeError)
