@@ -14,6 +14,7 @@ from moorage.model.selectors import HOSTNAME, ZONE
 from moorage.model.tasks import Claim, Task
 from moorage.planning.hosts import FEW
 from moorage.planning.settings import HEAD_START, STRAY_PROBE, TAKE_BACK_WAIT, Settings
+from moorage.planning.takeback import take_back
 from tests.simulation.cases import Case, RunCase, size
 from tests.simulation.history import Simulation
 from tests.simulation.kubernetes import total
@@ -189,6 +190,16 @@ def test_room_of_a_groups_last_task_is_taken_back_only_as_far_as_others_lack_it(
 
     assert scene.lines[-1][2] == "ends-t0-0-pod"
     assert [hold.requests for hold in scene.pods(Role.HOLD) if hold.ending_pod] == taken_back
+
+
+def test_room_is_taken_back_by_a_replica_that_has_not_seen_the_nomination_yet():
+    scene = Scene([node("n", 32)], [run("lender", (0, 60), (20, 1)), run("borrower", (20, 1), at=3)])
+    replica = scene.simulation.replica
+    scene.world.run(5, lambda: any("borrower" in pod.name for pod in replica.caches["pods"].items.values()))
+    [pod] = (pod for pod in replica.caches["pods"].items.values() if "borrower" in pod.name)
+
+    assert not pod.nominated
+    assert take_back(replica.cluster, replica.runs, "n", pod.uid, True, pod).requests == size(20)
 
 
 def _cancel_task(scene, pod):

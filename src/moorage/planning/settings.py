@@ -10,7 +10,8 @@ class Settings(Struct, frozen=True):
     mode: Mode = Mode.WORKSPACES
     idle_hold: float = 600
     overcommit: float = 4
-    """The peaks on a node may add up to this many times its room. 1 lends nothing."""
+    """The peaks on a node may add up to this many times its room. 1 lends nothing. Below the default, runs queue
+    while nodes stand idle. Above it they end no sooner, since nothing is lent where a task waits."""
     always_scout: bool = False
     namespace_hold: dict[str, int] = {}
     """The most that is kept for the runs of one namespace."""

@@ -37,7 +37,8 @@ def take_back(
         return None
     wanted = Resources.total(futures.values())
     # A pod that already waits would have the room before the leader could hold it for a group that has just come.
-    lacking = wanted if cluster.rivals else _lacking(room, ending, futures)
+    # And a cache that lags takes the ending pod's room for free.
+    lacking = wanted if cluster.rivals or uid not in room.pods else _lacking(room, ending, futures)
     size = (lacking & ending.demand).without(PODS)
     if not size and not slots_are_short(room.free, wanted):
         return None
