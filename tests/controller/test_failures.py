@@ -16,6 +16,7 @@ from moorage.kube.config import Connection
 from moorage.kube.pages import PageReader
 from moorage.model import names
 from moorage.model.nodes import Node
+from moorage.planning.settings import CACHE_LAG
 from moorage.sandbox.controllers import LEASE, WEBHOOKS, leader_of
 from tests.controller.proxy import is_placement
 from tests.controller.support import (
@@ -258,6 +259,20 @@ async def test_hold_that_is_made_after_a_break_in_the_watches_is_touched(sandbox
     await until_held(sandbox, "20Gi")
 
     await sandbox.until(lambda: names.TOUCHED in holds(sandbox)[0].manifest["metadata"]["annotations"])
+
+
+async def test_pod_is_not_placed_without_its_run_while_a_watch_is_broken(sandbox, proxy):
+    await sandbox.start_controller(kubeconfig=proxy.kubeconfig)
+    await sandbox.apply(storage_class(), node("small"), node("large", "32Gi"))
+    proxy.before = lambda request, body: 503 if request.path.endswith("/taskruns") else None
+    proxy.cut_watches()
+    await sandbox.apply(build(first=0.1))
+    [clone] = await sandbox.until(lambda: sandbox.pods(task="clone"))
+    await sandbox.holds_for(lambda: not clone.ungated, CACHE_LAG + 1)
+
+    proxy.before = lambda request, body: None
+    await succeed(sandbox, "run")
+    assert nodes_of(sandbox) == {"clone": "large", "build": "large"}
 
 
 async def test_certificate_is_renewed_without_a_pod_slipping_through(sandbox, controller):

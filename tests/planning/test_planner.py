@@ -13,7 +13,7 @@ from moorage.model.resources import SLOT, Resources
 from moorage.model.selectors import HOSTNAME, ZONE
 from moorage.model.tasks import Claim, Task
 from moorage.planning.hosts import FEW
-from moorage.planning.settings import HEAD_START, STRAY_PROBE, TAKE_BACK_WAIT, Settings
+from moorage.planning.settings import HEAD_START, LONGEST_GAP, STRAY_PROBE, TAKE_BACK_WAIT, Settings
 from moorage.planning.takeback import take_back
 from tests.simulation.cases import Case, RunCase, size
 from tests.simulation.history import Simulation
@@ -254,6 +254,20 @@ def test_probe_that_was_left_behind_is_deleted_but_not_one_that_may_be_in_use():
     scene.world.run(STRAY_PROBE - ANSWER_SECONDS)
 
     assert not scene.pods(Role.PROBE)
+
+
+@pytest.mark.parametrize(("gap", "starts"), [(10, 10), (1000, LONGEST_GAP)])
+def test_pod_waits_for_its_run_while_a_watch_is_broken_but_not_for_ever(gap, starts):
+    scene = Scene([node("small", 8), node("large", 32)], [run("r", (1, 1), (20, 1))])
+    replica, world = scene.simulation.replica, scene.world
+    scene.simulation.promises.slipped.add("run-r")
+    replica.stalled_until["task_runs"] = world.now + gap
+    replica.cluster.gaps.note("taskruns", True, world.now)
+    world.after(gap, lambda: replica.cluster.gaps.note("taskruns", False, world.now))
+    world.run(70)
+
+    when, where = scene.bound("r-t0")
+    assert starts < when < starts + 3 and (where == "large" or gap > LONGEST_GAP)
 
 
 def test_old_scheduler_is_woken_when_a_hold_goes():

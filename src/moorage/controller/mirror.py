@@ -84,6 +84,7 @@ class Mirror:
                 self.changed.set()
 
         watch = Watch(self._client, where, decode, notify, {"fieldSelector": only} if only else None, optional)
+        watch.on_gap = lambda begins: self.cluster.gaps.note(where + only, begins, time.time())
         self.watches.append(watch)
         return watch
 

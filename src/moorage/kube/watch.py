@@ -96,6 +96,8 @@ class Watch(Cache[T]):
         self.connected = False
         self.interrupted = 0.0
         """When the watch last failed, by the wall clock."""
+        self.on_gap: Callable[[bool], None] = lambda begins: None
+        """Called when the watch fails, and when it is answered again."""
         self.events = 0
         self._client = client
         self._decode = decode
@@ -117,6 +119,7 @@ class Watch(Cache[T]):
             except (MoorageError, msgspec.DecodeError) as error:
                 self.connected, self.interrupted = False, time.time()
                 status = error.status if isinstance(error, ApiError) else 0
+                self.on_gap(not (self._optional and status in (403, 404)))
                 # 504 here is "too large resource version": the server was restored to an earlier state.
                 stale |= status in (404, 410, 504) or isinstance(error, msgspec.DecodeError)
                 wait = min(0.1 * 2**failures, 5 if status else 1) * random.uniform(0.5, 1)
@@ -175,6 +178,7 @@ class Watch(Cache[T]):
         began = time.monotonic()
         async with self._client.request("GET", self.path, query=query, timeout=self._timeout) as response:
             self.connected = True
+            self.on_gap(False)
             rest = b""
             async for chunk in response.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")

@@ -9,6 +9,7 @@ from moorage.model.progress import RunRecord
 from moorage.model.resources import Resources
 from moorage.model.storage import ClaimKey, StorageClass, Volume, VolumeClaim
 from moorage.model.tenants import LimitRange, Namespace, Quota
+from moorage.planning.gaps import Gaps
 from moorage.planning.index import Index, K, V
 from moorage.planning.room import Room
 
@@ -38,6 +39,7 @@ class Changes:
 class Cluster:
     def __init__(self) -> None:
         self.changes = Changes()
+        self.gaps = Gaps()
         self.stale_runs: set[str] = set()
         """Runs whose tracked state is out of date."""
         self.rooms: dict[str, Room] = {}

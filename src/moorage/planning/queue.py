@@ -82,7 +82,7 @@ class Queue:
         group = waiter.group
         turn.again_at(turn.now + waiter.pause(turn.now))
         waiter.ready = False
-        if group.unsure and not turn.reached(waiter.since + patience.CACHE_LAG):
+        if group.unsure and not self._cluster.gaps.caught_up(waiter.since, turn):
             return
         request = self._request(waiter, turn)
         if request is None:

@@ -22,6 +22,8 @@ class Settings(Struct, frozen=True):
 
 CACHE_LAG = 2.0
 """A pod can be seen before its run, its Tasks or its claim are. Placement waits this long for them."""
+LONGEST_GAP = 60.0
+"""And this long while a watch is broken, since it may stay so."""
 TELL_AFTER = 1.0
 """A shorter wait is not worth an Event."""
 SHRINK_DELAY = 0.5

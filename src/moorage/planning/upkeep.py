@@ -68,7 +68,7 @@ class Upkeep:
         """A pod whose run has not been seen yet may turn out to be in a group."""
         if state.run.kind != UNKNOWN_KIND:
             return True
-        return turn.lasted(self.memo(state.run).timers, "unknown", True, patience.CACHE_LAG)
+        return self._cluster.gaps.caught_up(self.memo(state.run).timers.setdefault("unknown", turn.now), turn)
 
     def _wake(self, state: RunState, turn: Turn) -> None:
         """Tekton sleeps for a minute after a quota refuses a pod, unless the TaskRun changes."""
