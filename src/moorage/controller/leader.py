@@ -10,7 +10,7 @@ from moorage.controller import manifests
 from moorage.controller.metrics import Metrics
 from moorage.controller.mirror import Mirror
 from moorage.controller.options import Options
-from moorage.controller.watchdog import Watchdog
+from moorage.controller.stalls import StallDetector
 from moorage.controller.writer import WRITES_AT_ONCE, Writer
 from moorage.kube.waiting import at_most, race
 from moorage.kube.watch import Breather
@@ -28,14 +28,14 @@ BATCHES_AT_ONCE = 32
 STATUSES_AT_ONCE = 2
 """Events and annotations have a lane of their own, so that a flood of them delays no pod."""
 LONGEST_REST = 60.0
-"""Less than the watchdog's patience, so that a quiet cluster is no alarm."""
+"""Less than the patience for a stall, so that a quiet cluster is no alarm."""
 SLOW_PREDICTIONS_SECONDS = 2.0
 """How long a new leader keeps all runs waiting for the predictions of a few."""
 SECONDS_PER_WRITE = 20.0
 """The most that a slow API server can make a write take: two requests that time out, and a pause that it asks for."""
 
 
-async def catch_up(options: Options, mirror: Mirror, writer: Writer, watchdog: Watchdog) -> None:
+async def catch_up(options: Options, mirror: Mirror, writer: Writer, stalls: StallDetector) -> None:
     """Waits until the view has every pod that an earlier leader wrote, by waiting for a later pod of its own."""
     for attempt in range(20):
         try:
@@ -47,7 +47,7 @@ async def catch_up(options: Options, mirror: Mirror, writer: Writer, watchdog: W
             await asyncio.sleep(0.05 * (attempt + 1))
         else:
             version = mirror.pods.version_of(marker.uid)
-            await race(mirror.pods.reaches(version), _expect_pods(mirror, watchdog))
+            await race(mirror.pods.reaches(version), _expect_pods(mirror, stalls))
             break
     for pod in list(mirror.cluster.probes.values()):
         with contextlib.suppress(MoorageError):
@@ -63,10 +63,10 @@ async def predict_placed_runs(mirror: Mirror) -> None:
     await mirror.predictions.prepare(runs, SLOW_PREDICTIONS_SECONDS)
 
 
-async def _expect_pods(mirror: Mirror, watchdog: Watchdog, may_be_quiet: bool = False) -> None:
+async def _expect_pods(mirror: Mirror, stalls: StallDetector, may_be_quiet: bool = False) -> None:
     """A leader that sees no pods lifts no gates. A watch that is merely behind, or listing again, is no alarm."""
     pods = mirror.pods
-    with watchdog.expect("the watch of pods") as work:
+    with stalls.expect("the watch of pods") as work:
         while True:
             before = pods.received, pods.version
             await asyncio.sleep(0.25)
@@ -75,8 +75,10 @@ async def _expect_pods(mirror: Mirror, watchdog: Watchdog, may_be_quiet: bool = 
 
 
 class Leader:
-    def __init__(self, options: Options, mirror: Mirror, writer: Writer, metrics: Metrics, watchdog: Watchdog) -> None:
-        self._mirror, self._writer, self._metrics, self._watchdog = mirror, writer, metrics, watchdog
+    def __init__(
+        self, options: Options, mirror: Mirror, writer: Writer, metrics: Metrics, stalls: StallDetector
+    ) -> None:
+        self._mirror, self._writer, self._metrics, self._stalls = mirror, writer, metrics, stalls
         self._writes_under_way = 0
         self._planner = Planner(mirror.cluster, options.settings, mirror.runs, time.monotonic, time.time)
         self._lane, self._side_lane = asyncio.Semaphore(BATCHES_AT_ONCE), asyncio.Semaphore(STATUSES_AT_ONCE)
@@ -87,13 +89,13 @@ class Leader:
         planner.on_admit = self._metrics.count_wait
         self._metrics.planner = planner
         try:
-            await race(self._plan(), _expect_pods(self._mirror, self._watchdog, may_be_quiet=True))
+            await race(self._plan(), _expect_pods(self._mirror, self._stalls, may_be_quiet=True))
         finally:
             self._metrics.planner = None
 
     async def _plan(self) -> None:
         planner, breather = self._planner, Breather()
-        with self._watchdog.expect("the planner") as work:
+        with self._stalls.expect("the planner") as work:
             async with asyncio.TaskGroup() as batches:
                 while True:
                     self._mirror.changed.clear()
@@ -133,7 +135,7 @@ class Leader:
         # Each write may first have to wait for those of other batches.
         turns = count * math.ceil(self._writes_under_way / WRITES_AT_ONCE)
         try:
-            with self._watchdog.expect("a batch of writes", turns * SECONDS_PER_WRITE):
+            with self._stalls.expect("a batch of writes", turns * SECONDS_PER_WRITE):
                 return await self._writer.perform(batch)
         except (Exception, asyncio.CancelledError) as error:
             # A cancellation that leaks out of a library would end this task in silence, and leave its key busy.

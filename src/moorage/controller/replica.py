@@ -23,7 +23,7 @@ from moorage.controller.options import Address, Options
 from moorage.controller.owner import Owner
 from moorage.controller.registration import Registration
 from moorage.controller.reminders import SCHEDULER_LEASE, SCHEDULER_NAMESPACES, Reminders
-from moorage.controller.watchdog import Watchdog
+from moorage.controller.stalls import StallDetector
 from moorage.controller.webhooks import Webhooks
 from moorage.controller.writer import Writer
 from moorage.kube.client import ApiError, Client
@@ -64,7 +64,7 @@ class Replica:
         self._schedulers = [LeaseWatch(client, where, SCHEDULER_LEASE, optional=True) for where in SCHEDULER_NAMESPACES]
         self._reminders = Reminders(self._schedulers, self._mirror)
         self._owner = Owner(client, options.namespace)
-        self._watchdog = Watchdog()
+        self._stalls = StallDetector()
         self._serving = asyncio.Event()
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._election = Election(
@@ -129,8 +129,8 @@ class Replica:
 
     async def _resign_when_stalled(self) -> None:
         """Does not wait for the work to be cancelled, which may hang too."""
-        await self._watchdog.until_stalled()
-        log.error("leader stalled", extra={"work": self._watchdog.stalled})
+        await self._stalls.until_stalled()
+        log.error("leader stalled", extra={"work": self._stalls.stalled})
         await self._election.resign()
 
     async def _campaign(self) -> None:
@@ -157,14 +157,14 @@ class Replica:
         writer = Writer(self._client, options, mirror, self._metrics, may_write, election.identity, self._owner)
         notes = (election.seen.lease or {})["metadata"]["annotations"]
         mirror.cluster.installed = policy.since(notes)
-        await catch_up(options, mirror, writer, self._watchdog)
+        await catch_up(options, mirror, writer, self._stalls)
         await predict_placed_runs(mirror)
 
         async def guard_holds() -> None:
             reminders = [self._reminders.run(writer)] if self._minor < 37 else []
             await asyncio.gather(probe_holds(self._client, options, mirror, writer), *reminders, asyncio.Event().wait())
 
-        leader = Leader(options, mirror, writer, self._metrics, self._watchdog)
+        leader = Leader(options, mirror, writer, self._metrics, self._stalls)
         await race(leader.run(), self._registration.maintain(self._serving, may_write), guard_holds())
 
     def _policy(self, notes: dict[str, str]) -> dict[str, str]:
@@ -175,7 +175,7 @@ class Replica:
             return web.Response(
                 body=generate_latest(self._metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
             )
-        if request.path == "/healthz" and (work := self._watchdog.stalled):
+        if request.path == "/healthz" and (work := self._stalls.stalled):
             return web.Response(status=503, text=f"This replica gave up the Lease, since {work} had stopped.\n")
         if request.path == "/readyz" and not self._serving.is_set():
             return web.Response(status=503, text="The cluster has not been read yet.\n")

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from moorage.controller import leader, replica, watchdog
+from moorage.controller import leader, replica, stalls
 from moorage.controller.options import Options
 from moorage.controller.writer import Writer
 from moorage.kube.config import Connection
@@ -23,8 +23,8 @@ PATIENCE = 1.0
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(watchdog, "PATIENCE", PATIENCE)
-    monkeypatch.setattr(watchdog, "TICK", 0.05)
+    monkeypatch.setattr(stalls, "PATIENCE", PATIENCE)
+    monkeypatch.setattr(stalls, "TICK", 0.05)
     monkeypatch.setattr(leader, "LONGEST_REST", PATIENCE / 2)
     monkeypatch.setattr(replica.gc, "freeze", lambda: None)
 
@@ -177,13 +177,13 @@ async def test_slow_writes_are_no_alarm(sandbox, start, monkeypatch):
 
 
 async def test_time_for_which_the_process_stood_still_is_not_held_against_its_work():
-    dog = watchdog.Watchdog()
-    watching = asyncio.create_task(dog.until_stalled())
-    with dog.expect("work"):
+    detector = stalls.StallDetector()
+    watching = asyncio.create_task(detector.until_stalled())
+    with detector.expect("work"):
         await asyncio.sleep(0)
         time.sleep(1.2 * PATIENCE)
-        await asyncio.sleep(2 * watchdog.TICK)
-        assert not dog.stalled
+        await asyncio.sleep(2 * stalls.TICK)
+        assert not detector.stalled
 
         await watching
-    assert dog.stalled == "work"
+    assert detector.stalled == "work"

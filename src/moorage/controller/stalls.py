@@ -24,7 +24,7 @@ class Work:
         self.idle = 0.0
 
 
-class Watchdog:
+class StallDetector:
     def __init__(self) -> None:
         self.stalled = ""
         """The work that has stopped. It stays set, since only a restart can be trusted to mend that."""
