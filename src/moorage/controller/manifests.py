@@ -23,6 +23,18 @@ KEEP_NODE = {
 }
 
 
+def priority_class() -> Manifest:
+    """Admission takes a pod's preemption policy from its class, and refuses a pod that names another."""
+    return {
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": {"name": names.PRIORITY_CLASS},
+        "value": 0,
+        "preemptionPolicy": "Never",
+        "description": "For Moorage's scouts and anchors, which must never preempt a pod.",
+    }
+
+
 def pause_pod(options: Options, role: Role, requests: Resources = NOTHING, limits: Resources | None = None) -> Manifest:
     limits = requests if limits is None else limits
     # An explicit zero keeps a LimitRange's default request, or the limit, from taking its place.

@@ -4,6 +4,8 @@ NAMESPACE = "moorage-system"
 LEASE = "moorage"
 WEBHOOKS = "moorage"
 CERTIFICATE_SECRET = "moorage-webhook"
+PRIORITY_CLASS = "moorage"
+"""Of every pod of Moorage's that the scheduler places. It never preempts."""
 COMPONENT = "moorage"
 """The source of Moorage's Events."""
 
