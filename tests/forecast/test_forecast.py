@@ -226,12 +226,6 @@ def test_other_pods_count_against_a_quota():
     assert "needs 4Gi of memory, but ResourceQuota cap leaves 3Gi" in problem
 
 
-def test_a_quota_on_what_a_task_does_not_request_is_a_warning():
-    (warning,) = forecast([task("a")], obj("ResourceQuota", "cap", spec={"hard": {"requests.cpu": 4}})).warnings
-
-    assert "Add a LimitRange" in warning
-
-
 @pytest.mark.parametrize(("container", "fits"), [({}, False), ({"resources": {"requests": {"memory": "1Gi"}}}, True)])
 def test_the_limit_of_a_whole_pod_stands_in_only_for_what_no_container_requests(container, fits):
     spec = {"nodeName": "one", "resources": {"limits": {"memory": "12Gi"}}, "containers": [container]}

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from moorage.assembly.nearest import distinct, nearest, places
 from moorage.files.creatable import creatable
-from moorage.files.documents import Document
+from moorage.files.documents import Document, dig
 from moorage.files.kinds import CLUSTER_SCOPED
 from moorage.files.reader import identity
 from moorage.files.settings import mode_in
@@ -22,7 +22,7 @@ class Surroundings:
 
     @cached_property
     def objects(self) -> list[Manifest]:
-        return [creatable(document.obj) for document in self._documents]
+        return [_as_stored(document.obj) for document in self._documents]
 
 
 class Environments:
@@ -48,6 +48,14 @@ class Environments:
             if choice[1:] and _bears_on(last, run)
         ]
         return self._made[chosen], warnings
+
+
+def _as_stored(obj: Manifest) -> Manifest:
+    """Its time of creation tells a Pod that a cluster has admitted from one that is written by hand."""
+    copy = creatable(obj)
+    if obj["kind"] == "Pod" and (created := dig(obj, "metadata", "creationTimestamp")):
+        copy["metadata"]["creationTimestamp"] = created
+    return copy
 
 
 def _bears_on(document: Document, run: Document) -> bool:

@@ -7,7 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.forecast.attachments import Attachments, driver_of
+from moorage.forecast.pods import total_limits
 from moorage.forecast.pools import NodePool
+from moorage.forecast.quotas import charge
 from moorage.forecast.stored import Stored
 from moorage.kube.objects import read_claim, read_quota, read_storage_class, read_volume
 from moorage.kube.pods import decode_pod
@@ -60,11 +62,12 @@ class GivenCluster:
         # Before the pods, which may name a node that is not given.
         self.nodes = list(view.nodes.values())
         self._add_storage()
-        pods = [pod for pod in map(self._placed, stored.pods) if pod]
+        lasting = [(self._placed(obj), obj["spec"]) for obj in stored.pods if not _is_scripted(obj)]
+        pods = [pod for pod, _ in lasting if pod.node]
         for pod in pods:
             view.apply(None, pod)
         for quota in map(read_quota, stored.quotas):
-            view.apply(None, _charged(quota, pods))
+            view.apply(None, _charged(quota, lasting))
         self._volumes = {volume["metadata"]["name"]: volume for volume in stored.volumes}
         self.attachments = Attachments(stored.csi_nodes, pods, {key: self._driver(key) for key in view.claims})
         self.node_pools = [NodePool(pool) for pool in stored.node_pools]
@@ -117,20 +120,23 @@ class GivenCluster:
         for claim in map(read_claim, self._stored.claims):
             self.view.apply(None, claim)
 
-    def _placed(self, manifest: Manifest) -> Pod | None:
-        """The pod where it is bound, or else on the only node that it can go to."""
-        if any(key.startswith(_SANDBOX) for key in manifest["metadata"].get("annotations", ())):
-            return None  # The sandbox may delay it, or end it.
+    def _placed(self, manifest: Manifest) -> Pod:
+        """The pod where it is bound, or else on the only node that it can go to, or else on none."""
         _, pod = decode_pod("", msgspec.json.encode(manifest))
         if pod.node:
             return pod
         needs = Needs(frozenset([Constraints.from_pod_spec(manifest["spec"])]))
         suitable = (state.name for state in self.nodes if misfit(state, needs) is None)
         first, second = next(suitable, None), next(suitable, None)
-        return replace(pod, node=first) if first and not second else None
+        return replace(pod, node=first) if first and not second else pod
 
 
-def _charged(quota: Quota, pods: Sequence[Pod]) -> Quota:
+def _is_scripted(pod: Manifest) -> bool:
+    """Whether the sandbox may delay it, or end it."""
+    return any(key.startswith(_SANDBOX) for key in pod["metadata"].get("annotations", ()))
+
+
+def _charged(quota: Quota, pods: Sequence[tuple[Pod, Manifest]]) -> Quota:
     """Pods may be outside a scope, and counting too few of them never makes a false failure."""
-    used = Resources.total(pod.demand for pod in pods if pod.namespace == quota.namespace and not quota.scoped)
-    return replace(quota, used=Resources({key: used[key.removeprefix("limits.")] for key in quota.hard}))
+    counted = ((pod, spec) for pod, spec in pods if pod.namespace == quota.namespace and not quota.scoped)
+    return replace(quota, used=Resources.total(charge(pod.demand, total_limits(spec)) for pod, spec in counted))

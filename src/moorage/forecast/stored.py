@@ -2,8 +2,13 @@
 
 from collections.abc import Iterable
 
+import msgspec
+
+from moorage.forecast.pods import fill_resources, fill_runtime
 from moorage.model.errors import Manifest
 from moorage.schema.checker import without_nulls
+from moorage.schema.core import LimitRange
+from moorage.tekton.limits import Limits, limits_of
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _BOUND = "pv.kubernetes.io/bind-completed"
@@ -15,6 +20,8 @@ _KINDS = (
     "StorageClass",
     "PriorityClass",
     "ResourceQuota",
+    "LimitRange",
+    "RuntimeClass",
     "CSINode",
     "NodePool",
 )
@@ -36,6 +43,7 @@ class Stored:
         self._volume_names = {_name(volume) for volume in self.volumes}
         self._default_class = next((_name(kind) for kind in self.storage_classes if _is_default(kind)), "")
         self.claims = self._bind(self._objects["PersistentVolumeClaim"])
+        self._limits = _limits_by_namespace(self._objects["LimitRange"])
         self.pods = [self._pod(pod) for pod in self._objects["Pod"]]
 
     def priority_class(self, name: str) -> Manifest:
@@ -78,16 +86,20 @@ class Stored:
     def _pod(self, pod: Manifest) -> Manifest:
         spec = pod["spec"]
         spec.setdefault("priority", self.priority_class(spec.get("priorityClassName", "")).get("value", 0))
-        requested: set[str] = set()
-        for container in (*spec["containers"], *spec.get("initContainers", ())):
-            resources = container.setdefault("resources", {})
-            resources["requests"] = resources.get("limits", {}) | resources.get("requests", {})
-            requested.update(resources["requests"])
-        if resources := spec.get("resources"):
-            # The limit of the pod as a whole stands in only for what no container requests.
-            limits = {name: limit for name, limit in resources.get("limits", {}).items() if name not in requested}
-            resources["requests"] = limits | resources.get("requests", {})
+        # A pod that a cluster has printed was admitted under the rules of its day.
+        is_new = "creationTimestamp" not in pod["metadata"]
+        fill_resources(spec, self._limits.get(pod["metadata"]["namespace"], ()) if is_new else ())
+        for runtime_class in self._objects["RuntimeClass"] if is_new else ():
+            if _name(runtime_class) == spec.get("runtimeClassName"):
+                fill_runtime(spec, runtime_class)
         return pod
+
+
+def _limits_by_namespace(limit_ranges: Iterable[Manifest]) -> dict[str, list[Limits]]:
+    found: dict[str, list[LimitRange]] = {}
+    for obj in limit_ranges:
+        found.setdefault(obj["metadata"]["namespace"], []).append(msgspec.convert(obj, LimitRange))
+    return {namespace: limits_of(each) for namespace, each in found.items()}
 
 
 def _with_identity(obj: Manifest) -> Manifest:

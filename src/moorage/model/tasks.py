@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from moorage.model.constraints import UNCONSTRAINED, Constraints
 from moorage.model.resources import NOTHING, Resources
+from moorage.model.tenants import NO_LIMITS, PodLimits
 
 
 class Mode(StrEnum):
@@ -93,6 +94,7 @@ class Task(Struct, frozen=True, cache_hash=True):
     """Those that its pods have beside the run's."""
     as_written: "Task | None" = None
     """Where it includes what admission has added to the run's other pods: the task without that guess."""
+    limits: PodLimits = NO_LIMITS
 
     @property
     def pipeline_task(self) -> str:

@@ -28,6 +28,24 @@ class Quota(Struct, frozen=True):
         return bool(self.scopes)
 
 
+class PodLimits(Struct, frozen=True):
+    """What a quota looks at in a pod, beside its requests."""
+
+    total: Resources = NOTHING
+    unstated: frozenset[str] = frozenset()
+    """Those of `MUST_BE_STATED` that some container lacks."""
+
+
+NO_LIMITS = PodLimits()
+MUST_BE_STATED = ("cpu", "memory", "limits.cpu", "limits.memory")
+"""A quota on one of these refuses a pod unless each container states it, init containers included."""
+
+
+def with_overhead(limits: Resources, overhead: Resources) -> Resources:
+    """A RuntimeClass's overhead is added only to what has a limit."""
+    return limits + Resources({name: overhead[name] for name in limits}) if overhead else limits
+
+
 class LimitRange(Struct, frozen=True):
     """Bounds on a pod of one container."""
 

@@ -9,6 +9,7 @@ from moorage.model.constraints import REQUIRED, UNCONSTRAINED, Constraints
 from moorage.model.errors import Manifest
 from moorage.model.quantity import format_quantity
 from moorage.model.resources import NOTHING, Resources
+from moorage.model.tenants import PodLimits, with_overhead
 from moorage.schema.core import Amounts, Effect, Operator, PodTemplate, RuntimeClass
 from moorage.tekton.limits import Limits
 from moorage.tekton.pod import Container, Containers
@@ -59,11 +60,23 @@ def counted(made: Containers) -> Amounts:
 def beyond_pod_limits(made: Containers, limits: list[Limits]) -> Fault | None:
     if not any(item.of_pod for item in limits):
         return None
-    as_limits = Containers(
-        *([Container(c.name, c.step, c.limits, {}) for c in part] for part in (made.steps, made.sidecars, made.init))
-    )
-    problem = _beyond(counted(made), counted(as_limits), limits, True)
+    problem = _beyond(counted(made), _counted_limits(made), limits, True)
     return Fault(None, f"the pod {problem}") if problem else None
+
+
+def pod_limits(made: Containers, overhead: Resources) -> PodLimits:
+    containers, unstated = made.init + made.steps + made.sidecars, set()
+    for name in ("cpu", "memory"):
+        if not all(name in container.requests for container in containers):
+            unstated.add(name)
+        if not all(name in container.limits for container in containers):
+            unstated.add(f"limits.{name}")
+    return PodLimits(with_overhead(Resources(_counted_limits(made)), overhead), frozenset(unstated))
+
+
+def _counted_limits(made: Containers) -> Amounts:
+    parts = made.steps, made.sidecars, made.init
+    return counted(Containers(*([Container(c.name, c.step, c.limits, {}) for c in part if c.limits] for part in parts)))
 
 
 def _invalid(container: Container) -> str:

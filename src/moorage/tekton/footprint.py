@@ -11,6 +11,7 @@ from moorage.model.constraints import Constraints, host_ports
 from moorage.model.quantity import QuantityError
 from moorage.model.resources import Resources
 from moorage.model.tasks import Access, Claim, Scratch
+from moorage.model.tenants import PodLimits
 from moorage.schema.core import PodTemplate, VolumeClaim, amounts
 from moorage.tekton import admission, cost
 from moorage.tekton.claims import access_of, claim_name
@@ -29,6 +30,7 @@ class Footprint(Struct, frozen=True):
     claims: tuple[Claim, ...]
     constraints: Constraints
     scratch: tuple[Scratch, ...]
+    limits: PodLimits
 
 
 class Surveyor:
@@ -53,10 +55,12 @@ class Surveyor:
         claims = [claim for name in sorted(set(job.claim_names(bindings, template))) if (claim := self._claim(name))]
         if bindings is not job.spec.workspaces and any(binding.volume_claim_template for binding in bindings):
             self._findings.unknown.append("Its TaskRun gets a claim of its own, whose name is not known before then.")
-        requests = self._requests(job, job.steps(""), bindings) + overhead
-        return Footprint(requests, tuple(claims), _with_ports(constraints, job, template), _scratch(job, template))
+        requests, made = self._admitted(job, job.steps(""), bindings)
+        constraints, limits = _with_ports(constraints, job, template), admission.pod_limits(made, overhead)
+        return Footprint(requests + overhead, tuple(claims), constraints, _scratch(job, template), limits)
 
-    def _requests(self, job: Job, steps: list[Step], bindings: list[Binding]) -> Resources:
+    def _admitted(self, job: Job, steps: list[Step], bindings: list[Binding]) -> tuple[Resources, Containers]:
+        """The most that the pod may request, and its containers under the first order of the LimitRanges."""
         outcomes = []
         for tektons, servers in self._orders:
             made = job.containers(steps, bindings, tektons)
@@ -75,7 +79,7 @@ class Surveyor:
                     requests |= other
         if fault:
             self._findings.refuse(_origin_of(fault, made, job), fault.problem, admission.REFUSED)
-        return requests
+        return requests, made
 
     def _placement(self, template: PodTemplate | None, origin: Origin) -> tuple[Constraints, Resources]:
         key, unknown = encode(template), self._findings.unknown

@@ -1,5 +1,7 @@
 """LimitRanges, as the API server stores them and as Tekton spreads them over steps."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from moorage.schema.core import Amounts, LimitRange, amounts
@@ -21,9 +23,12 @@ class Limits(Struct):
 
 
 def read_limits(library: Library) -> list[Limits]:
+    return limits_of(library.findings.read(obj, LimitRange) for obj in library.catalog.limit_ranges(library.namespace))
+
+
+def limits_of(limit_ranges: Iterable[LimitRange]) -> list[Limits]:
     found = []
-    for obj in library.catalog.limit_ranges(library.namespace):
-        limit_range = library.findings.read(obj, LimitRange)
+    for limit_range in limit_ranges:
         for item in limit_range.spec.limits:
             if item.type in ("Container", "Pod"):
                 of_pod, least, most = item.type == "Pod", amounts(item.min), amounts(item.max)

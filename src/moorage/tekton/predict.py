@@ -292,7 +292,7 @@ def _may_differ(run: TaskRunSpec, task: TaskSpec, library: Library) -> bool:
 def _sized(blank: Task, footprint: Footprint, pods: int, unknown: tuple[str, ...]) -> Task:
     requests, claims, constraints = footprint.requests, footprint.claims, footprint.constraints
     sized = replace(blank, pods=pods, requests=requests, claims=claims, constraints=constraints, unknown=unknown)
-    return replace(sized, scratch=footprint.scratch) if footprint.scratch else sized
+    return replace(sized, scratch=footprint.scratch, limits=footprint.limits)
 
 
 def _nested(child: Task, parent: Task, copies: int) -> Task:

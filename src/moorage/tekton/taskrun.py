@@ -30,7 +30,7 @@ def predict_task_run(run: Manifest, catalog: Catalog, supplier: Supplier) -> Run
             pod = _footprint(read, origin, Library(catalog, meta.namespace, findings, supplier))
     except FieldError as error:
         raise Refusal(run, origin.path, str(error)) from None
-    task = Task(meta.name, (), 1, pod.requests, pod.claims, pod.constraints, unknown=findings.take())
+    task = Task(meta.name, (), 1, pod.requests, pod.claims, pod.constraints, unknown=findings.take(), limits=pod.limits)
     return Run(meta.name, meta.namespace, (task,))
 
 
