@@ -9,8 +9,8 @@ import yaml
 
 from moorage.cli.inputs import read_inputs
 from moorage.cli.plan.report import make_report
-from moorage.files import limits
 from moorage.model.errors import InputError, ObjectError
+from moorage.schema import limits
 
 SAMPLES = Path(__file__).parent / "samples"
 TEXT = (SAMPLES / "build.yaml").read_text(encoding="utf-8")
@@ -198,7 +198,7 @@ def test_a_file_beyond_the_size_limit_is_refused(tmp_path):
 
 
 def test_the_limit_on_values_is_for_each_item_of_a_list(tmp_path, monkeypatch):
-    monkeypatch.setattr("moorage.files.parse.MAX_VALUES", 50)
+    monkeypatch.setattr("moorage.schema.values.MAX_VALUES", 50)
     nodes = [yaml.safe_load(TEXT.split("---")[0].replace("small", f"node-{i}")) for i in range(20)]
     (tmp_path / "f.yaml").write_text(yaml.dump({"apiVersion": "v1", "kind": "List", "items": nodes}))
 

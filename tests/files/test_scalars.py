@@ -2,15 +2,16 @@
 
 import pytest
 
-from moorage.files.json_text import json_as_yaml
-from moorage.files.limits import Allowance
 from moorage.files.parse import parse
 from moorage.files.source import Source
 from moorage.model.errors import InputError
+from moorage.schema.json_text import json_as_yaml
+from moorage.schema.limits import Allowance
+from moorage.tekton.documents import load
 
 
 def read(text):
-    documents, errors = parse(json_as_yaml(Source("f.yaml", text.encode())), Allowance())
+    documents, errors = parse(Source("f.yaml", json_as_yaml(text.encode())), Allowance())
     if errors:
         raise errors[0]
     return [document.value for document in documents]
@@ -70,3 +71,16 @@ def test_json_may_be_a_stream_with_tabs_and_surrogate_pairs():
     text = '{\n\t"a": "\\ud83d\\ude00 \\\\ud83d \\/"\n}\n{"b":1}\n{"c":2}\n'
 
     assert read(text) == [{"a": "\N{GRINNING FACE} \\ud83d /"}, {"b": 1}, {"c": 2}]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"a: {scalar}" for scalar in ("1e3", "0o10", "08", "1:30", "1.0", "y", "2024-01-01", "=", "!!binary aGk=")),
+        "1: a\non: b",
+        "a: 1\n<<: {a: 2}",
+        '{"a": "\\ud83d\\ude00"}',
+    ],
+)
+def test_what_a_resolver_fetched_and_tektons_settings_are_read_as_a_file_is(text):
+    assert repr([load(text)]) == repr(read(text))

@@ -12,9 +12,9 @@ from typing import Any
 from moorage.files.documents import dig
 from moorage.files.errors import FileError, UnrelatedError
 from moorage.files.kinds import may_bear_on_placement
-from moorage.files.limits import RENDER_SECONDS, Allowance
 from moorage.files.parse import parse
 from moorage.files.source import Source, read_file, read_stream
+from moorage.schema.limits import RENDER_SECONDS, Allowance
 
 FILE_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 

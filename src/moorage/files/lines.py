@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from moorage.files.parse import MERGE, events
 from moorage.files.source import Source
+from moorage.schema.values import MERGE, events
 
 FieldPath = tuple[str | int, ...]
 

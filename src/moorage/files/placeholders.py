@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from moorage.files.documents import DEFAULT_NAMESPACE
 from moorage.files.errors import FileError
-from moorage.files.limits import MAX_REWRITES
 from moorage.files.source import Source
+from moorage.schema.limits import MAX_REWRITES
 
 MADE_UP = "placeholder-"
 """Starts every made-up value, so that what depends on one can be told."""

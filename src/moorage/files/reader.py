@@ -10,10 +10,8 @@ from pathlib import Path
 from moorage.files import placeholders, settings, triggers
 from moorage.files.documents import Document, dig, maps_in, objects_in
 from moorage.files.errors import FileError, UnrelatedError
-from moorage.files.json_text import json_as_yaml
 from moorage.files.kinds import CLUSTER_SCOPED, DEFINITIONS, RUNS, SANDBOX, is_used, may_bear_on_placement
 from moorage.files.kustomize import is_kustomization
-from moorage.files.limits import Allowance
 from moorage.files.parse import parse
 from moorage.files.source import Source, read_file, read_stream
 from moorage.files.walk import sources_in
@@ -21,7 +19,9 @@ from moorage.model.errors import Manifest
 from moorage.model.names import ROLE
 from moorage.model.wording import counted, listed
 from moorage.schema.checker import FieldError, check
+from moorage.schema.json_text import json_as_yaml
 from moorage.schema.kinds import type_of
+from moorage.schema.limits import Allowance
 
 _GENERATED_PREFIX_LENGTH = 58
 """The API server cuts a `generateName` here, so that with its five characters the name fits a label."""
@@ -165,7 +165,7 @@ class Reader:
 
     def _parsed(self, written: Source, filled: dict[str, None]) -> Iterator[Document | FileError | None]:
         try:
-            source, names = placeholders.fill(json_as_yaml(written))
+            source, names = placeholders.fill(replace(written, text=json_as_yaml(written.text)))
         except FileError as error:
             yield error
             return

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from moorage.files.errors import FileError
-from moorage.files.limits import MAX_BYTES, MAX_ENTRIES, MIB, Allowance
+from moorage.schema.limits import MAX_BYTES, MAX_ENTRIES, MIB, Allowance
 
 STANDARD_INPUT = "-"
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
-from moorage.files.limits import MAX_DEPTH
 from moorage.files.source import Source
+from moorage.schema.values import TOO_DEEP
 
 _REMEDIES = {
     "mapping values are not allowed": "Check the indentation, and put a value that has `: ` in it in quotes.",
@@ -18,7 +18,6 @@ _REMEDIES = {
     "expected ',' or": "Close the bracket, or add the missing comma or quotes.",
     "document start": "Put a line `---` between objects.",
 }
-TOO_DEEP = f"maps and lists are nested more than {MAX_DEPTH} deep. Flatten them."
 _TAB = "the line is indented with a tab, which YAML does not allow. Use spaces."
 _STRAYS = {
     r"[ -]*\t": _TAB,

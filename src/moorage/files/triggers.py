@@ -6,9 +6,9 @@ from typing import Any
 
 from moorage.files.documents import Document, dig, maps_in, objects_in
 from moorage.files.errors import FileError
-from moorage.files.limits import MAX_ALIASED_BYTES, MIB, Allowance
 from moorage.files.lines import FieldPath
 from moorage.files.placeholders import MADE_UP, made_up
+from moorage.schema.limits import MAX_ALIASED_BYTES, MIB, Allowance
 
 _VARIABLE = re.compile(r"\$\((?:tt\.params\.([\w.-]+)|uid)\)")
 

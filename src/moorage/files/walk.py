@@ -8,8 +8,8 @@ from pathlib import Path
 
 from moorage.files.errors import FileError
 from moorage.files.kustomize import Kustomization, Kustomizations, is_kustomization
-from moorage.files.limits import Allowance
 from moorage.files.source import STANDARD_INPUT, Source, read_file
+from moorage.schema.limits import Allowance
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 

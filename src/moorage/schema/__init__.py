@@ -1,1 +1,1 @@
-"""The types of Kubernetes' objects as users write them, and the one checker that says what is wrong with one."""
+"""How Kubernetes' objects are written: the one reader of their text, their types, and the one checker of fields."""
