@@ -38,6 +38,12 @@ async def server(host="127.0.0.1", refuses=(), client_authorities=()):
             return web.json_response({"message": 'pods is forbidden: User "a"\n cannot list pods'}, status=403)
         return web.json_response({"shown": shown, "headers": list(request.headers.items())})
 
+    async with serving(answer, host, client_authorities) as url:
+        yield url
+
+
+@asynccontextmanager
+async def serving(answer, host="127.0.0.1", client_authorities=()):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     AUTHORITY.serve(tls, [host])
     for authority in client_authorities:

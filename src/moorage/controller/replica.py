@@ -51,7 +51,7 @@ async def kubernetes_minor(client: Client) -> int:
 
 async def serve(connection: Connection, options: Options, stop: asyncio.Event) -> None:
     # Unpacking a list cannot be done in small steps, so it would stall the webhook.
-    async with Client(connection, REQUEST_SECONDS, compress=False) as client:
+    async with Client(connection, REQUEST_SECONDS, compress=False, retry=False) as client:
         await race(Replica(client, options).run(), stop.wait())
 
 

@@ -1,6 +1,9 @@
 """A thin client for the Kubernetes API: JSON in, JSON out."""
 
-from collections.abc import AsyncIterator, Mapping
+import asyncio
+import errno
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from types import TracebackType
 from typing import Any, Self
@@ -8,7 +11,7 @@ from typing import Any, Self
 import aiohttp
 import msgspec
 
-from moorage.kube.config import Connection
+from moorage.kube.config import Connection, Login
 from moorage.kube.paths import collection_of
 from moorage.kube.proxies import route
 from moorage.model.errors import Manifest, MoorageError
@@ -18,6 +21,9 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 PAGE = 500
+# Both as in client-go.
+RETRIES = 10
+DROPPED_SECONDS = 1
 
 Query = Mapping[str, str]
 
@@ -51,10 +57,15 @@ class ApiError(KubeError):
 
 
 class Client:
-    """`async with Client(connection)`. It does not retry: whether a write is still wanted is the caller's to say."""
+    """`async with Client(connection)`. `timeout` is for each attempt at a request.
 
-    def __init__(self, connection: Connection, timeout: float = 10, compress: bool = True) -> None:
+    Like kubectl, it sends a request again after a 429 or 5xx that has a Retry-After, and a GET also after a dropped
+    connection. A caller whose writes must not arrive late passes `retry=False`.
+    """
+
+    def __init__(self, connection: Connection, timeout: float = 10, compress: bool = True, retry: bool = True) -> None:
         self.connection = connection
+        self._retry = retry
         self._encoding = "gzip" if compress else "identity"
         self._timeout = aiohttp.ClientTimeout(total=timeout)
 
@@ -81,26 +92,53 @@ class Client:
         query: Query | None = None,
         content_type: str = "application/json",
         timeout: aiohttp.ClientTimeout | None = None,
+        retry: bool = True,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A successful response whose body is yet to be read."""
+        """A successful response whose body is yet to be read. Once that has come, nothing is sent again."""
         data = None if body is None else msgspec.json.encode(body)
         url, timeout = self.connection.server + path, timeout or self._timeout
+
+        async def attempt(login: Login) -> aiohttp.ClientResponse:
+            headers = [("Content-Type", content_type), *login.headers]
+            return await self._http.request(
+                method, url, data=data, params=query, headers=headers, timeout=timeout, ssl=login.tls
+            )
+
         try:
-            for renewed in (False, True):
-                login = await self.connection.login()
-                headers = [("Content-Type", content_type), *login.headers]
-                async with self._http.request(
-                    method, url, data=data, params=query, headers=headers, timeout=timeout, ssl=login.tls
-                ) as response:
-                    if response.status < 300:
-                        yield response
-                        return
-                    if response.status != 401 or renewed:
-                        wait = response.headers.get("Retry-After", "")
-                        raise ApiError(response.status, await response.read(), int(wait) if wait.isdecimal() else 0)
-                self.connection.refused(login)
+            async with await self._until_accepted(attempt, method, RETRIES if retry and self._retry else 0) as response:
+                yield response
         except self._network_errors as error:
             raise self._unreachable(error) from error
+
+    async def _until_accepted(
+        self, attempt: Callable[[Login], Awaitable[aiohttp.ClientResponse]], method: str, retries: int
+    ) -> aiohttp.ClientResponse:
+        renewed = False
+        while True:
+            # Each time, since a token can run out during a wait.
+            login = await self.connection.login()
+            try:
+                response = await attempt(login)
+            except self._network_errors as error:
+                # A write that got no answer may have been stored.
+                if not (retries and method == "GET" and _was_dropped(error)):
+                    raise
+                wait = DROPPED_SECONDS
+            else:
+                if response.status < 300:
+                    return response
+                async with response:
+                    if response.status == 401 and not renewed:
+                        self.connection.refused(login)
+                        renewed = True
+                        continue
+                    asked = _retry_after(response)
+                    is_busy = response.status == 429 or response.status >= 500
+                    if not (retries and is_busy) or asked is None:
+                        raise ApiError(response.status, await response.read(), asked or 0)
+                    wait = asked
+            retries -= 1
+            await asyncio.sleep(wait)
 
     def _unreachable(self, error: Exception) -> Unreachable:
         server, proxy = self.connection.server, self.connection.proxy
@@ -165,6 +203,18 @@ class Client:
                 return False
             raise
         return True
+
+
+def _retry_after(response: aiohttp.ClientResponse) -> int | None:
+    """HTTP also allows a date, which the API server never sends and client-go ignores."""
+    seconds = response.headers.get("Retry-After", "")
+    return int(seconds) if re.fullmatch(r"[0-9]{1,9}", seconds) else None
+
+
+def _was_dropped(error: Exception) -> bool:
+    """As when an API server restarts. A refused connection or a timeout more often means a wrong address."""
+    is_reset = isinstance(error, OSError) and error.errno == errno.ECONNRESET
+    return is_reset or isinstance(error, aiohttp.ServerDisconnectedError | ConnectionResetError)
 
 
 def _decode(body: bytes) -> Manifest:

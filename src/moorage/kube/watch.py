@@ -202,7 +202,8 @@ class Watch(Cache[T]):
         query = {"watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
         query |= {**self._query, "resourceVersion": str(self.version)}
         began = time.monotonic()
-        async with self._client.request("GET", self.path, query=query, timeout=self._timeout) as response:
+        # `run` tries again. It must see each failure, to report the gap and to tell whether a new list is due.
+        async with self._client.request("GET", self.path, query=query, timeout=self._timeout, retry=False) as response:
             self.connected = True
             self.on_gap(False)
             rest = b""
