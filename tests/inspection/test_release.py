@@ -110,7 +110,9 @@ async def test_pods_of_task_runs_that_are_over_and_stranded_pods_are_deleted(pla
 
 async def test_a_pod_that_a_hold_kept_out_starts_though_nothing_else_happens(sandbox):
     await sandbox.apply(node("only"), namespace("moorage-system"))
-    await sandbox.apply(gated(pause_pod(Options(), Role.HOLD, Resources.parse({"memory": "15Gi"}))))
+    hold = gated(pause_pod(Options(), Role.HOLD, Resources.parse({"memory": "15Gi"})))
+    hold["metadata"]["annotations"]["moorage.dev/node"] = "only"
+    await sandbox.apply(hold)
     (hold,) = await sandbox.client.items(path("v1", "pods"))
     await sandbox.client.patch(path_of(hold) + "/status", {"status": {"nominatedNodeName": "only"}})
     await sandbox.until(lambda: sandbox.pods(nominated_node="only"))

@@ -37,29 +37,24 @@ class Snapshot:
         """The kinds that could not be read in the whole cluster."""
 
     @classmethod
-    async def read(
-        cls, client: Client, site: Site, fallback: str | None, needs_tekton: bool = True, load: Load = Watch.load
-    ) -> Self:
+    async def read(cls, client: Client, site: Site, fallback: str | None, load: Load = Watch.load) -> Self:
         """What the user may not read in the whole cluster is read in the namespace `fallback`, or left out."""
         snapshot = cls(client, site)
-        loads = (snapshot._load(watch, fallback, needs_tekton, load) for watch in snapshot.mirror.watches)
+        loads = (snapshot._load(watch, fallback, load) for watch in snapshot.mirror.watches)
         for outcome in await asyncio.gather(*loads, return_exceptions=True):
             if outcome:
                 raise outcome
         snapshot._read_back()
         return snapshot
 
-    async def _load(self, watch: Watch[Any], fallback: str | None, needs_tekton: bool, load: Load) -> None:
+    async def _load(self, watch: Watch[Any], fallback: str | None, load: Load) -> None:
         root, _, plural = watch.path.rpartition("/")
         try:
             await load(watch)
         except ApiError as error:
             if error.status == 404 and "tekton.dev" in root:
-                if needs_tekton:
-                    raise MoorageError(
-                        "This cluster has no Tekton Pipelines (tekton.dev/v1). Check --context."
-                    ) from None
-            elif error.status == 403 and fallback:
+                raise MoorageError("This cluster has no Tekton Pipelines (tekton.dev/v1). Check --context.") from None
+            if error.status == 403 and fallback:
                 self.denied.append(plural)
                 watch.path = f"{root}/namespaces/{fallback}/{plural}"
                 with contextlib.suppress(*(() if watch is self.mirror.run_watches[PIPELINE_RUN] else (ApiError,))):

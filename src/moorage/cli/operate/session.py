@@ -14,7 +14,7 @@ from moorage.cli.output import Format, print_data, print_text, warn
 from moorage.inspection.checks import Result
 from moorage.inspection.doctor import Doctor
 from moorage.inspection.explain import explain, find_run
-from moorage.inspection.release import Release, last_word, perform, steps_for
+from moorage.inspection.release import last_word, release
 from moorage.inspection.site import Site, find_site
 from moorage.inspection.snapshot import Snapshot
 from moorage.inspection.status import status
@@ -94,10 +94,7 @@ class Session:
                 raise MoorageError(f"{who}, and it would undo this. {remedy}, or pass --force.")
         elif lead.alive and not (stop and dry_run):
             warn(f"The controller {lead.leader} leads, so it would make its pods again and gate new ones.")
-        snapshot = await Snapshot.read(self._client, self._site, None, needs_tekton=False)
-        done = Release(dry_run, steps_for(snapshot))
-        if not dry_run:
-            await perform(self._client, snapshot, done.steps)
+        done = await release(self._client, self._site.namespace, dry_run)
         self._answer(done, text.release(done))
         return int(any(step.error for step in done.steps))
 

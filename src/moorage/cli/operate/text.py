@@ -12,13 +12,14 @@ from moorage.inspection.checks import Check, Result
 from moorage.inspection.explain import Explanation, Place
 from moorage.inspection.findings import Finding
 from moorage.inspection.nodes import Verdict
-from moorage.inspection.release import Action, Release, Step
+from moorage.inspection.release import Release
 from moorage.inspection.site import Leadership
 from moorage.inspection.snapshot import ASSISTANT, MOORAGE, SCHEDULER
 from moorage.inspection.status import NodeStatus, RunStatus, Status
 from moorage.model.quantity import readable_quantity
 from moorage.model.times import parse_time
 from moorage.model.wording import by_reason, counted, listed
+from moorage.planning.release import Action, Step
 
 _PLACERS = {
     MOORAGE: "placed by Moorage",
@@ -181,5 +182,5 @@ def _detail(step: Step) -> str:
     if step.error:
         return f"FAILED: {step.error}"
     if step.action is Action.CLEAR:
-        return "its annotation of why it waits"
+        return f"its nomination: {step.why}" if step.why else "its annotation of why it waits"
     return f"pinned to node {step.node}: {step.why}" if step.node else step.why
