@@ -26,7 +26,7 @@ print(json.dumps({{"kind": "ExecCredential", "status": status}}))
 
 
 @asynccontextmanager
-async def server(host="127.0.0.1", refuses=(), client_authorities=()):
+async def server(host="127.0.0.1", refuses=(), client_authorities=(), scheme="https"):
     """Answers with what it was shown. It `refuses` some tokens, or the serial numbers of some certificates."""
 
     async def answer(request):
@@ -38,12 +38,12 @@ async def server(host="127.0.0.1", refuses=(), client_authorities=()):
             return web.json_response({"message": 'pods is forbidden: User "a"\n cannot list pods'}, status=403)
         return web.json_response({"shown": shown, "headers": list(request.headers.items())})
 
-    async with serving(answer, host, client_authorities) as url:
+    async with serving(answer, host, client_authorities, scheme) as url:
         yield url
 
 
 @asynccontextmanager
-async def serving(answer, host="127.0.0.1", client_authorities=()):
+async def serving(answer, host="127.0.0.1", client_authorities=(), scheme="https"):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     AUTHORITY.serve(tls, [host])
     for authority in client_authorities:
@@ -51,9 +51,9 @@ async def serving(answer, host="127.0.0.1", client_authorities=()):
         tls.load_verify_locations(cadata=authority.certificate_pem.decode())
     runner = web.ServerRunner(web.Server(answer))
     await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls if scheme == "https" else None).start()
     try:
-        yield f"https://127.0.0.1:{runner.addresses[0][1]}"
+        yield f"{scheme}://127.0.0.1:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
 

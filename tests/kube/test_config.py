@@ -224,6 +224,59 @@ async def test_the_token_of_the_oidc_provider_is_used(tmp_path):
         assert await shown(kubeconfig(tmp_path, url, user)) == ["Bearer id"]
 
 
+@pytest.mark.parametrize(
+    "user",
+    [
+        {"token": "secret"},
+        {"tokenFile": "token"},
+        {"username": "me", "password": "secret"},
+        {"auth-provider": {"name": "oidc", "config": {"id-token": "secret"}}},
+    ],
+    ids=lambda user: next(iter(user)),
+)
+async def test_a_server_without_tls_is_shown_no_credential(tmp_path, user):
+    (tmp_path / "token").write_text("secret")
+    async with server(scheme="http") as url:
+        assert await shown(kubeconfig(tmp_path, url, user)) == [""]
+
+
+async def test_no_plugin_is_run_for_a_server_without_tls(tmp_path):
+    async with server(scheme="http") as url:
+        assert await shown(kubeconfig(tmp_path, url, plugin(tmp_path))) == [""]
+    assert not (tmp_path / "calls").exists()
+
+
+async def test_the_proxy_of_a_server_without_tls_is_shown_no_client_certificate(tmp_path):
+    me = certificate(1)
+    (tmp_path / "me.crt").write_bytes(me.certificate_pem)
+    (tmp_path / "me.key").write_bytes(me.key_pem)
+    user = {"client-certificate": "me.crt", "client-key": "me.key"}
+    async with server(client_authorities=[me]) as proxy:
+        file = kubeconfig(tmp_path, "http://127.0.0.1:1", user, TRUST | {"proxy-url": proxy})
+        async with Client(Connection.load(file), retry=False) as client:
+            with pytest.raises(MoorageError, match="through the proxy"):
+                await client.get("/")
+
+
+async def test_a_server_without_tls_is_still_told_whom_to_impersonate(tmp_path):
+    user = {"token": "secret", "as": "ada", "as-uid": "7", "as-groups": ["a"], "as-user-extra": {"team": ["ci"]}}
+    async with server(scheme="http") as url, Client(Connection.load(kubeconfig(tmp_path, url, user))) as client:
+        headers = dict((await client.get("/"))["headers"])
+    assert "Authorization" not in headers
+    assert [headers[f"Impersonate-{part}"] for part in ("User", "Uid", "Group", "Extra-team")] == [
+        "ada",
+        "7",
+        "a",
+        "ci",
+    ]
+
+
+async def test_a_refusal_by_a_server_without_tls_says_why_logging_in_would_not_help(tmp_path):
+    async with server(scheme="http", refuses={""}) as url:
+        with pytest.raises(MoorageError, match=r"401: Unauthorized\. No credentials are sent .* https:// .*\.\Z"):
+            await shown(kubeconfig(tmp_path, url, {"token": "secret"}))
+
+
 async def test_the_server_must_have_the_name_that_is_expected(tmp_path):
     async with server("api.example") as url:
         assert await shown(kubeconfig(tmp_path, url, {}, TRUST | {"tls-server-name": "api.example"})) == [""]

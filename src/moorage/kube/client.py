@@ -39,7 +39,7 @@ class Unreachable(KubeError):
 class ApiError(KubeError):
     """The API server refused."""
 
-    def __init__(self, status: int, body: bytes, retry_after: float = 0) -> None:
+    def __init__(self, status: int, body: bytes, retry_after: float = 0, encrypted: bool = True) -> None:
         try:
             answer = msgspec.json.decode(body, type=dict[str, Any])
         except msgspec.DecodeError:
@@ -49,7 +49,9 @@ class ApiError(KubeError):
         self.message = " ".join(str(answer.get("message", "")).split())
         self.retry_after = retry_after
         remedy = ""
-        if status == 401:
+        if status == 401 and not encrypted:
+            remedy = ". No credentials are sent to an http:// server. Use its https:// address in the kubeconfig."
+        elif status == 401:
             remedy = ". Log in again, or check the kubeconfig."
         elif status == 403 and " cannot " in self.message:
             remedy = ". Ask for that permission, or use another --context."
@@ -135,7 +137,7 @@ class Client:
                     asked = _retry_after(response)
                     is_busy = response.status == 429 or response.status >= 500
                     if not (retries and is_busy) or asked is None:
-                        raise ApiError(response.status, await response.read(), asked or 0)
+                        raise ApiError(response.status, await response.read(), asked or 0, self.connection.encrypted)
                     wait = asked
             retries -= 1
             await asyncio.sleep(wait)

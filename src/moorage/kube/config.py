@@ -34,6 +34,9 @@ class Connection:
         self._cluster, self._user = context.cluster, context.user
         _check(self._cluster, self._user)
         self.server = self._cluster.server.rstrip("/")
+        self.encrypted = self.server.startswith("https://")
+        if not self.encrypted:
+            self._user = _without_credentials(self._user)
         self.namespace = context.namespace
         self.proxy = proxy_for(context)
         self._login = Login([], _tls(self._cluster, self._user))
@@ -101,6 +104,12 @@ def _check(cluster: Cluster, user: User) -> None:
         raise ValueError("its user has a client certificate but no client-key")
     if (user.as_uid or user.as_groups or user.as_extra) and not user.as_user:
         raise ValueError("its user has as-uid, as-groups or as-user-extra, but no `as`")
+
+
+def _without_credentials(user: User) -> User:
+    """What client-go keeps for an http:// server. Whom to impersonate is no secret, and without it a request through
+    `kubectl proxy` would have all the rights of that proxy's user."""
+    return User(as_user=user.as_user, as_uid=user.as_uid, as_groups=user.as_groups, as_extra=user.as_extra)
 
 
 def _impersonation(user: User) -> Headers:
