@@ -1,5 +1,7 @@
 """What the Lease says of the default mode and the namespace selector."""
 
+import math
+
 import pytest
 
 from moorage.cli.values import label_selector
@@ -86,3 +88,46 @@ def test_unreadable_date_is_replaced():
     notes = {POLICY: "workspaces in all namespaces", SINCE: "yesterday"}
 
     assert policy.annotate(notes, settings(), LATER_SECONDS)[SINCE] == LATER
+
+
+def taking_over(mode="workspaces"):
+    return Settings(mode=Mode(mode), take_over=True)
+
+
+@pytest.mark.parametrize("stored", ["pipelineruns in all namespaces", '{"mode":"pipelineruns","namespaces":[]}'])
+def test_runs_in_flight_at_an_upgrade_under_take_over_began_under_other_settings(stored):
+    # Earlier releases kept the claims of every run that had an assistant.
+    notes, flags = {POLICY: stored, SINCE: EARLIER}, taking_over("pipelineruns")
+    assert policy.in_force(notes, flags, Mode.WORKSPACES).since == math.inf
+
+    notes = policy.annotate(notes, flags, LATER_SECONDS, Mode.WORKSPACES)
+
+    assert policy.in_force(notes, flags, Mode.WORKSPACES).since == LATER_SECONDS
+
+
+@pytest.mark.parametrize(
+    ("flags", "assistant", "expected"),
+    [
+        (taking_over(), Mode.DISABLED, Mode.ISOLATE),
+        (settings(), Mode.DISABLED, Mode.ISOLATE),
+        (taking_over(), Mode.PIPELINERUNS, Mode.PIPELINERUNS),
+        (taking_over(), Mode.WORKSPACES, Mode.WORKSPACES),
+        (taking_over("pipelineruns"), Mode.DISABLED, Mode.PIPELINERUNS),
+    ],
+    ids=["turned-off", "and-take-over-dropped", "other-mode", "back-to-workspaces", "own-flag-changed"],
+)
+def test_mode_that_was_tektons_stays_until_somebody_chooses_another(flags, assistant, expected):
+    notes = policy.annotate({}, taking_over(), EARLIER_SECONDS, Mode.ISOLATE)
+
+    notes = policy.annotate(notes, flags, LATER_SECONDS, assistant)
+
+    assert policy.default_mode(notes) is expected
+    assert (policy.in_force(notes, flags, assistant).followed or flags.mode) is expected
+    assert policy.annotate(notes, flags, LATER_SECONDS + 1, assistant) == notes
+
+
+def test_removing_the_annotation_gives_up_the_mode_that_was_tektons():
+    notes = policy.annotate({}, taking_over(), EARLIER_SECONDS, Mode.ISOLATE)
+    del notes["moorage.dev/followed-mode"]
+
+    assert policy.default_mode(policy.annotate(notes, taking_over(), LATER_SECONDS)) is Mode.WORKSPACES

@@ -14,6 +14,7 @@ from moorage.model.resources import SLOT
 from moorage.model.tasks import Run
 from moorage.planning import writes as w
 from moorage.planning.planner import Planner
+from moorage.planning.settings import Policy
 from moorage.planning.state.cluster import Cluster
 from moorage.planning.state.runs import Prediction, Runs
 from tests.simulation.world import KINDS
@@ -29,6 +30,7 @@ class Replica:
         self.simulation, self.world = simulation, simulation.world
         self.cluster = Cluster()
         self.cluster.deletion_wakes = self.cluster.resizes = not simulation.case.old_scheduler
+        self.cluster.policy = Policy(since=0)
         self.runs = Runs(self.cluster, simulation.case.settings, self._predict)
         self.planner = None
         self.alive = True
@@ -247,6 +249,12 @@ class Replica:
 
     def _wake(self, write):
         self.simulation.runs[write.task_run.parent].wake(write.task_run.uid)
+
+    def _markclaim(self, write):
+        if write.claim.uid not in self.world.claims:
+            raise Refused(w.Outcome.STALE)
+        self.world.change("claims", write.claim.uid, goes_with=write.run_uid)
+        return "claims", write.claim.uid
 
     def _deleteclaim(self, write):
         if write.claim.uid in self.world.claims:

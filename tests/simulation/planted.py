@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from moorage.model.pods import Phase, Pod
 from moorage.model.resources import NOTHING
 from moorage.model.tasks import Mode
-from moorage.planning import cleanup, kept_out, status
+from moorage.planning import claims, kept_out, status
 from moorage.planning.admission import choice, lending
 from moorage.planning.node import handover, holding, holds, lifecycle, steps
 from moorage.planning.state import cluster, groups, ledger, neighbours, urgency
@@ -56,9 +56,8 @@ def _never_shrinks(original, *args, **named):
     return holds.Refit(changes.make, changes.restore, targets=changes.targets)
 
 
-def _always_cleans_up(original, view, state, reconcile):
-    state.mode = Mode.PIPELINERUNS
-    original(view, state, reconcile)
+def _always_cleans_up(original, view, state, mode, *rest):
+    original(view, state, Mode.PIPELINERUNS, *rest)
 
 
 def _fullest_first(original, self, found):
@@ -82,5 +81,5 @@ BUGS = {
     "always-the-fullest-node": Bug(6, choice.Chooser, "_cost", _fullest_first, 12),
     "timeouts-ignored": Bug(6, urgency, "allowance", _returns(None), 28),
     "spread-passes-behind-the-pin": Bug(6, neighbours.Skew, "broken_on", _returns(""), 51),
-    "claims-deleted-in-any-mode": Bug(5, cleanup, "_clean_up_claims", _always_cleans_up, 1),
+    "claims-deleted-in-any-mode": Bug(5, claims, "_decide", _always_cleans_up, 1),
 }

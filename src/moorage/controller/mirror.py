@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from moorage.controller import policy
 from moorage.controller.catalog import CLAIM, LIMIT_RANGE
 from moorage.controller.options import Autoscaling, Options
 from moorage.controller.predictions import Predictions, Stored
@@ -16,11 +17,13 @@ from moorage.kube import objects
 from moorage.kube.cache import Identity
 from moorage.kube.client import Client
 from moorage.kube.decoding import Decode, Json
+from moorage.kube.lease import API as LEASES
 from moorage.kube.objects import decoder
 from moorage.kube.paths import path
 from moorage.kube.pods import decode_pod
 from moorage.kube.waiting import race
 from moorage.kube.watch import Watch
+from moorage.model import names
 from moorage.model.autoscaling import KARPENTER, Autoscaler
 from moorage.model.errors import Manifest
 from moorage.model.pods import Pod
@@ -46,7 +49,8 @@ class Mirror:
         self.watches: list[Watch[Any]] = []
         self.gated_since: dict[str, float] = {}
         self.on_new_pod: Callable[[Pod], None] = lambda pod: None
-        self._client = client
+        self._client, self._settings = client, options.settings
+        self._lease_notes: dict[str, str] = {}
         apply = self.cluster.apply
         self.pods = self._watch(path("v1", "pods"), partial(decode_pod, options.namespace), self._pod)
         self.claims = self._watch(path("v1", "persistentvolumeclaims"), decoder(objects.read_claim), self._claim)
@@ -66,6 +70,7 @@ class Mirror:
         self._watch(path("v1", "resourcequotas"), decoder(objects.read_quota), apply)
         self._watch(path("v1", "limitranges"), decoder(_read_limit_range), self._limit_range)
         self._watch_for_predictions(options)
+        self._watch_policy(options)
         self._watch_autoscalers(options)
 
     async def load(self) -> None:
@@ -118,12 +123,23 @@ class Mirror:
         keep("RuntimeClass", path("node.k8s.io/v1", "runtimeclasses"))
         for name in SETTINGS:
             keep("ConfigMap", path("v1", "configmaps", options.tekton_namespace), f"metadata.name={name}", True)
+
+    def _watch_policy(self, options: Options) -> None:
+        lease = path(LEASES, "leases", options.namespace)
+        self._watch(lease, decoder(_annotations), self._lease, f"metadata.name={names.LEASE}", True)
         if options.settings.take_over:
             where, only = path("v1", "configmaps", options.tekton_namespace), "metadata.name=feature-flags"
             self._watch(where, decoder(objects.read_assistant_mode), self._assistant_mode, only, True)
 
+    def _lease(self, _: dict[str, str] | None, notes: dict[str, str] | None) -> None:
+        # The leader makes a deleted Lease again, as it was.
+        if notes is not None:
+            self._lease_notes = notes
+            self._assistant_mode(None, self.cluster.assistant_mode)
+
     def _assistant_mode(self, _: Mode | None, mode: Mode | None) -> None:
-        self.cluster.note_assistant_mode(mode or Mode.DISABLED)
+        mode = mode or Mode.DISABLED
+        self.cluster.note_policy(mode, policy.in_force(self._lease_notes, self._settings, mode))
 
     def _watch_autoscalers(self, options: Options) -> None:
         apply = self.cluster.apply
@@ -173,6 +189,10 @@ class Mirror:
 def _decode_run(kind: str, raw: Json) -> tuple[Identity, LiveRun]:
     live = read_run(kind, raw)
     return Identity(live.record.uid, live.version), live
+
+
+def _annotations(obj: Manifest) -> dict[str, str]:
+    return obj["metadata"].get("annotations") or {}
 
 
 def _read_limit_range(obj: Manifest) -> tuple[LimitRange, Stored]:

@@ -155,8 +155,6 @@ class Replica:
             return election.leading
 
         writer = Writer(self._client, options, mirror, self._metrics, may_write, election.identity, self._owner)
-        notes = (election.seen.lease or {})["metadata"]["annotations"]
-        mirror.cluster.installed = policy.since(notes)
         await catch_up(options, mirror, writer, self._stalls)
         await predict_placed_runs(mirror)
 
@@ -168,7 +166,7 @@ class Replica:
         await race(leader.run(), self._registration.maintain(self._serving, may_write), guard_holds())
 
     def _policy(self, notes: dict[str, str]) -> dict[str, str]:
-        return policy.annotate(notes, self._options.settings, time.time())
+        return policy.annotate(notes, self._options.settings, time.time(), self._mirror.cluster.assistant_mode)
 
     async def _status(self, request: web.BaseRequest) -> web.Response:
         if request.path == "/metrics":

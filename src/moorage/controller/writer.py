@@ -116,6 +116,9 @@ class Writer:
             case w.Record() | w.Notify():
                 event = manifests.event(write, time.time(), self._name)
                 await self._send("POST", collection_of(event), event)
+            case w.MarkClaim():
+                mark = {"metadata": {"uid": write.claim.uid, "annotations": {names.GOES_WITH: write.run_uid or None}}}
+                self._mirror.claims.wrote(await self._send("PATCH", _claim_path(write.claim), mark, MERGE_PATCH))
             case w.DeleteClaim():
                 if answer := await self._delete(_claim_path(write.claim), {"uid": write.claim.uid}):
                     self._mirror.claims.wrote(answer)

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from moorage.kube.cache import Identity
 from moorage.kube.decoding import Decode, Json, as_manifest
+from moorage.model import names
 from moorage.model.autoscaling import KARPENTER, Autoscaler, Verdict
 from moorage.model.errors import Manifest
 from moorage.model.nodes import DeviceClass, Node
@@ -94,6 +95,7 @@ def read_claim(obj: Manifest) -> VolumeClaim:
         "deletionTimestamp" in meta,
         CLAIM_PROTECTION in (meta.get("finalizers") or ()),
         parse_quantity(((spec.get("resources") or {}).get("requests") or {}).get("storage", 0)),
+        notes.get(names.GOES_WITH, ""),
     )
 
 

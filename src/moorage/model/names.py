@@ -35,9 +35,14 @@ SHAPE = "moorage.dev/shape"
 """On a scout: a digest of what it asks for."""
 TOUCHED = "moorage.dev/touched"
 
-# Annotations of the Lease: the default mode and namespace selector, and since when they have been in force.
+GOES_WITH = "moorage.dev/delete-with-run"
+"""On a template's claim that is to be deleted when its run ends: that run's UID."""
+
+# Annotations of the Lease: the settings that decide a run's mode, and since when they have been in force.
 POLICY = "moorage.dev/policy"
 POLICY_SINCE = "moorage.dev/policy-since"
+FOLLOWED_MODE = "moorage.dev/followed-mode"
+"""The mode that was taken from Tekton's flag. It stays in force once the assistant is turned off."""
 
 # Written on runs for people and tools, and never read back for a decision.
 WAITING = "moorage.dev/waiting"

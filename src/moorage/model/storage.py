@@ -24,6 +24,8 @@ class VolumeClaim(Struct, frozen=True, gc=False):
     protected: bool = False
     """Whether it has the finalizer `kubernetes.io/pvc-protection`."""
     size: int = 0
+    goes_with: str = ""
+    """The UID of the run at whose end it is to be deleted."""
 
 
 class Volume(Struct, frozen=True, gc=False):

@@ -1,4 +1,4 @@
-"""What a run needs apart from a node: pods let go or cleared away, TaskRuns woken, and claims deleted."""
+"""What a run needs apart from a node: pods let go or cleared away, and TaskRuns woken."""
 
 from moorage.model.pods import Pod
 from moorage.model.tasks import Mode
@@ -9,7 +9,7 @@ from moorage.planning.state.groups import UNKNOWN_KIND, RunState
 from moorage.planning.state.quotas import quota_admits
 from moorage.planning.state.view import View
 from moorage.planning.timers import Timer
-from moorage.planning.writes import DeleteClaim, DeletePod, Ungate, Unprotect, Wake
+from moorage.planning.writes import DeletePod, Ungate, Wake
 
 
 def clean_up(view: View, state: RunState, reconcile: Reconcile) -> None:
@@ -17,8 +17,6 @@ def clean_up(view: View, state: RunState, reconcile: Reconcile) -> None:
     strays = (anchor for anchor in state.anchors if anchor.group not in view.ledger.berths and not anchor.deleting)
     reconcile.writes += map(DeletePod, strays)
     _wake_task_runs(view, state, reconcile)
-    if state.run.done and not state.pods:
-        _clean_up_claims(view, state, reconcile)
 
 
 def clear_probe(view: View, uid: str, reconcile: Reconcile) -> None:
@@ -73,19 +71,3 @@ def _wake_task_runs(view: View, state: RunState, reconcile: Reconcile) -> None:
         if has_room and not reconcile.paused(Attempt.WAKE, task_run.uid):
             reconcile.back_off(Attempt.WAKE, task_run.uid)
             reconcile.writes.append(Wake(task_run))
-
-
-def _clean_up_claims(view: View, state: RunState, reconcile: Reconcile) -> None:
-    cluster, run, mode = view.cluster, state.run, state.mode
-    if mode is Mode.DISABLED or run.ended < cluster.installed or any(part.steered for part in state.parts):
-        return
-    for name in run.template_claims:
-        key = (run.namespace, name)
-        claim = cluster.claims.get(key)
-        if claim is None or claim.owner != run.uid or key in cluster.claim_users:
-            continue
-        if not claim.deleting and (mode.whole_run or run.auto_cleanup):
-            reconcile.writes.append(DeleteClaim(claim))
-        elif claim.deleting and claim.protected:
-            # The finalizer waits for pods that have long ended to be deleted.
-            reconcile.writes.append(Unprotect(claim))

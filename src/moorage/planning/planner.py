@@ -14,6 +14,7 @@ from moorage.planning.admission.choice import helped_by
 from moorage.planning.admission.scouts import dismiss_scouts
 from moorage.planning.assistants import reconcile_assistant
 from moorage.planning.backoff import Attempt, BackOffs
+from moorage.planning.claims import reconcile_claims
 from moorage.planning.cleanup import clean_up, clear_probe
 from moorage.planning.failures import adapt
 from moorage.planning.kept_out import FOR_A_POD, reconcile_kept_out
@@ -58,6 +59,7 @@ class Planner:
         self.on_reconcile: Callable[[Kind, float], None] = lambda kind, seconds: None
         self.on_admit: Callable[[Waiter], None] = lambda waiter: None
         self._runs, self._clock, self._wall_clock = runs, clock, wall_clock
+        self._began = clock()
         self._to_offer: dict[str, None] = {}
         self._next_offer = self._next_nudge = -math.inf
         self._owes_nudge, self._taking_over = False, True
@@ -301,6 +303,8 @@ class Planner:
         self._current(root)
         if state := self._runs.state(root):
             clean_up(self.view, state, reconcile)
+            mode = self._runs.mode_of(state.run.namespace, state.run.mode)
+            reconcile_claims(self.view, state, mode, reconcile.wall - (reconcile.now - self._began), reconcile)
 
     def _update_status(self, root: str, reconcile: Reconcile) -> None:
         self._current(root)

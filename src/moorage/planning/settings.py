@@ -1,5 +1,6 @@
 """What an operator can choose."""
 
+import math
 from enum import StrEnum
 
 from msgspec import Struct
@@ -26,3 +27,12 @@ class Settings(Struct, frozen=True):
     placement: Placement = Placement.SPREAD
     take_over: bool = False
     """Whether runs that Tekton gives an Affinity Assistant are placed too."""
+
+
+class Policy(Struct, frozen=True):
+    """What the cluster adds to the settings."""
+
+    followed: Mode | None = None
+    """The mode that Tekton's assistant has, or had until it was turned off. It replaces `Settings.mode`."""
+    since: float = math.inf
+    """Runs that were created before this began under other settings, or before Moorage."""

@@ -122,6 +122,12 @@ class Wake(Struct, frozen=True):
     task_run: RunRecord
 
 
+class MarkClaim(Struct, frozen=True):
+    claim: VolumeClaim
+    run_uid: str
+    """Of the run that it is to go with. Empty to keep it."""
+
+
 class DeleteClaim(Struct, frozen=True):
     claim: VolumeClaim
 
@@ -132,7 +138,7 @@ class Unprotect(Struct, frozen=True):
 
 Write = (
     MakeScout | MakeAnchor | MakeHold | ResizeHold | Nominate | Ungate | DeletePod | DeleteAnchor | Nudge
-    | Annotate | Record | Notify | Wake | DeleteClaim | Unprotect
+    | Annotate | Record | Notify | Wake | MarkClaim | DeleteClaim | Unprotect
 )  # fmt: skip
 
 

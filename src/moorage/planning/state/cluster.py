@@ -14,6 +14,7 @@ from moorage.model.selectors import Selector
 from moorage.model.storage import Capacity, ClaimKey, StorageClass, Volume, VolumeClaim
 from moorage.model.tasks import Mode
 from moorage.model.tenants import LimitRange, Namespace, Quota
+from moorage.planning.settings import Policy
 from moorage.planning.state.changes import Changes, Shape
 from moorage.planning.state.index import Index, K, V
 from moorage.planning.state.node import NodeState
@@ -50,7 +51,8 @@ class Cluster:
         self.run_named: dict[tuple[str, str], str] = {}
         """The UID of each PipelineRun."""
         self.assistant_mode = Mode.DISABLED
-        """Tekton's flag `coschedule`."""
+        """Tekton's flag `coschedule`. It is only read under `--take-over`."""
+        self.policy = Policy()
         self.claim_users: Index[ClaimKey, Pod] = Index()
         self.claim_holders: Index[ClaimKey, Pod] = Index()
         """The users that have a node, or are on their way to one."""
@@ -85,8 +87,6 @@ class Cluster:
         """Whether the API server has `pods/resize`."""
         self.deletion_wakes = True
         """Whether deleting a hold makes the scheduler retry (kubernetes/kubernetes#129058)."""
-        self.installed = 0.0
-        """Runs that ended before this time were never Moorage's."""
         self._scout_groups: dict[str, str] = {}
         self._claim_of_volume: dict[str, ClaimKey] = {}
 
@@ -130,9 +130,10 @@ class Cluster:
         runs = [self.runs[root], *(part for part in self.parts[root] if part.kind == PIPELINE_RUN)]
         return [pod for run in runs for pod in self.assistants_of[run.namespace, run.name]]
 
-    def note_assistant_mode(self, mode: Mode) -> None:
-        self.assistant_mode = mode
-        self.changes.namespaces.update(dict.fromkeys(self.namespaces))
+    def note_policy(self, assistant_mode: Mode, policy: Policy) -> None:
+        if (assistant_mode, policy) != (self.assistant_mode, self.policy):
+            self.assistant_mode, self.policy = assistant_mode, policy
+            self.changes.namespaces.update(dict.fromkeys(self.namespaces))
 
     def touch_run(self, uid: str) -> str:
         """Returns the outermost run, whose state is to be worked out again."""

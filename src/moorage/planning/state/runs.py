@@ -54,8 +54,7 @@ class Runs:
             return Mode.DISABLED
         if asked in tuple(Mode):
             return Mode(asked)
-        follows_tekton = self._settings.take_over and self._cluster.assistant_mode.whole_run
-        return self._cluster.assistant_mode if follows_tekton else self._settings.mode
+        return self._cluster.policy.followed or self._settings.mode
 
     def state(self, root: str) -> RunState | None:
         """None where nothing is left of the run."""
