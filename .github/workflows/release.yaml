@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 builds everything and drafts a GitHub release. A run by hand only builds.
+# A tag such as v0.2.0 builds everything and drafts a GitHub release. A run by hand only builds.
 #
 # The image and the chart are pushed only if the repository has the variable REGISTRY, such as
 # registry.example.com/team. The login is the secrets REGISTRY_USER and REGISTRY_PASSWORD, or else the workflow's token.

@@ -16,8 +16,9 @@ priorityClassName: ""
 tektonNamespace: tekton-pipelines
 
 # Flags of `moorage controller`, in camel case: idleHold is --idle-hold. What is not set has the controller's default.
+# Without namespaceSelector, Moorage has every namespace.
 controller: {}
-#  coschedule: workspaces
+#  takeOver: true
 #  namespaceSelector: moorage.dev/enabled=true
 #  idleHold: 10m
 # More arguments for `moorage controller`, and variables in the form of a container's `env`.
@@ -32,6 +33,14 @@ metrics:
 # For a control plane that cannot reach pods, as on EKS with an overlay network. The namespace must then allow
 # privileged Pod Security, and both ports must be free on the nodes.
 hostNetwork: false
+
+# Frees the runs in flight when no controller has led for a while.
+watchdog:
+  enabled: true
+  # The limit is for a release, which reads all pods.
+  resources:
+    requests: {cpu: 100m, memory: 96Mi}
+    limits: {memory: 1Gi}
 
 # Before `helm uninstall` deletes anything, a Job stops the controller and frees the runs in flight.
 uninstallHook:
@@ -57,7 +66,7 @@ tolerations: []
 affinity: {}
 
 monitoring:
-  # A PodMonitor and a PrometheusRule, for the Prometheus Operator.
+  # PodMonitors and a PrometheusRule, for the Prometheus Operator.
   enabled: false
   # A ConfigMap that Grafana's sidecar loads.
   dashboard: false

@@ -16,6 +16,10 @@ spec:
       valuesObject:
         image:
           repository: registry.example.com/moorage
+        # Beside Tekton's assistant, and only in the namespaces that you label.
+        controller:
+          takeOver: true
+          namespaceSelector: moorage.dev/enabled=true
   destination:
     server: https://kubernetes.default.svc
     namespace: moorage-system
@@ -35,3 +39,7 @@ spec:
     managedNamespaceMetadata:
       labels:
         pod-security.kubernetes.io/enforce: restricted
+      # A scout must be able to go wherever its run can, so the cluster's default node selector must not apply.
+      annotations:
+        openshift.io/node-selector: ""
+        scheduler.alpha.kubernetes.io/node-selector: ""

@@ -5,6 +5,7 @@ tests:
     input_series:
       - {series: 'moorage_leader{pod="a"}', values: 1x10 0x80}
       - {series: 'moorage_leader{pod="b"}', values: 0x90}
+      - {series: moorage_watchdog_ready, values: 1x90}
       - {series: 'moorage_watches_down{pod="a"}', values: 0 1 0x8 2x80}
       - {series: moorage_holds_honoured, values: 1x10 0x80}
       - {series: 'moorage_waiting_groups{reason="NoRoom"}', values: 3x90}
@@ -48,6 +49,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'moorage_leader{pod="a"}', values: 1x60}
+      - {series: moorage_watchdog_ready, values: 1x60}
       - {series: 'moorage_unexplained_wait_seconds{pod="b"}', values: 2x40 60+60x19}
       - {series: moorage_placements_total, values: 0+1x60}
       - {series: 'moorage_longest_wait_seconds{run_namespace="starved",reason="NoRoom"}', values: 0+60x60}
@@ -74,3 +76,27 @@ tests:
         exp_samples:
           - {labels: 'kube_pod_info{namespace="moorage-system",pod="moorage-x"}', value: 1}
           - {labels: 'kube_pod_info{namespace="ci",pod="hold-x"}', value: 1}
+  - name: A release, one that keeps failing, and a watchdog that is lost, but neither one failure nor a short gap
+    interval: 1m
+    input_series:
+      - {series: moorage_leader, values: 1x90}
+      - {series: moorage_watchdog_ready, values: 1x2 0x3 1x62 0x20}
+      - {series: 'moorage_watchdog_releases_total{outcome="done"}', values: 0x20 3x69}
+      - {series: 'moorage_watchdog_releases_total{outcome="failed"}', values: 0x20 1x29 3+2x9 21x29}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 15m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 27m
+        exp_samples:
+          - {labels: '{alertname="MoorageRunsReleased"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 60m
+        exp_samples:
+          - {labels: '{alertname="MoorageRunsReleased"}', value: 1}
+          - {labels: '{alertname="MoorageReleaseFailing"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 90m
+        exp_samples:
+          - {labels: '{alertname="MoorageHasNoWatchdog"}', value: 1}

@@ -13,7 +13,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No Moorage replica leads.
-          description: New runs start unplaced, and gated pods wait. Run moorage doctor, or free them with moorage release.
+          description: New runs start without Moorage, and the watchdog frees those in flight. Run moorage doctor.
       - alert: MoorageLeaderStuck
         expr: max(moorage_unexplained_wait_seconds) > 120 and on () max(moorage_leader) == 1
         for: 3m
@@ -96,3 +96,26 @@ groups:
         annotations:
           summary: A decision failed on a bug.
           description: The leader's log has the trace under "turn failed". Please report it.
+  # Leave this group out if you install no watchdog.
+  - name: moorage-watchdog
+    rules:
+      - alert: MoorageRunsReleased
+        expr: sum(increase(moorage_watchdog_releases_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: No Moorage replica led, so the watchdog released the runs in flight.
+          description: They lost their held room. The watchdog's log lists what it did, and the controller's why it stopped.
+      - alert: MoorageReleaseFailing
+        expr: sum(increase(moorage_watchdog_releases_total{outcome="failed"}[3m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No Moorage replica leads, and the watchdog cannot free all runs.
+          description: Its log has the cause under "release failed" or "step failed". Run moorage release yourself.
+      - alert: MoorageHasNoWatchdog
+        expr: absent(moorage_watchdog_ready == 1)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Moorage's watchdog is not running, or cannot read the Lease.
+          description: If the controller goes down now, gated pods wait until someone runs moorage release. Run moorage doctor.

@@ -14,6 +14,11 @@ app.kubernetes.io/name: moorage
 app.kubernetes.io/component: controller
 {{- end }}
 
+{{- define "moorage.watchdog" -}}
+app.kubernetes.io/name: moorage
+app.kubernetes.io/component: watchdog
+{{- end }}
+
 {{- define "moorage.subjects" -}}
 subjects:
   - {kind: ServiceAccount, name: moorage, namespace: {{ .Release.Namespace | quote }}}
@@ -28,6 +33,7 @@ labels:
 {{/* `helm upgrade --reuse-values` brings none of a newer chart's defaults, so the templates have them too. */}}
 {{- define "moorage.webhookPort" }}{{ (.Values.webhook).port | default 9443 | int }}{{ end }}
 {{- define "moorage.metricsPort" }}{{ (.Values.metrics).port | default 8080 | int }}{{ end }}
+{{- define "moorage.hasWatchdog" }}{{ if dig "enabled" true (.Values.watchdog | default dict) }}true{{ end }}{{ end }}
 
 {{- define "moorage.image" -}}
 {{- $image := .Values.image | default dict }}
@@ -47,9 +53,8 @@ labels:
 {{- merge $own ($values.podLabels | default dict) ($values.commonLabels | default dict) | toJson }}
 {{- end }}
 
-{{/* What the controller's pods and the uninstall hook's have in common. */}}
+{{/* What the pods of the controller, the watchdog and the uninstall hook have in common. */}}
 {{- define "moorage.pod" -}}
-serviceAccountName: moorage
 priorityClassName: {{ .Values.priorityClassName | default "moorage" | quote }}
 {{- with .Values.imagePullSecrets }}
 imagePullSecrets:
@@ -78,9 +83,20 @@ imagePullPolicy: {{ . }}
 {{- with .Values.extraEnv }}
 env: {{ toJson . }}
 {{- end }}
-resources: {{ toJson .Values.resources }}
 {{- $secure := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
 securityContext: {{ mergeOverwrite $secure (.Values.securityContext | default dict) | toJson }}
 volumeMounts:
   - {name: tmp, mountPath: /tmp}
+{{- end }}
+
+{{- define "moorage.probes" -}}
+livenessProbe:
+  httpGet: {path: /healthz, port: metrics}
+  timeoutSeconds: 5
+  periodSeconds: 10
+  failureThreshold: 6
+readinessProbe:
+  httpGet: {path: /readyz, port: metrics}
+  timeoutSeconds: 5
+  periodSeconds: 2
 {{- end }}

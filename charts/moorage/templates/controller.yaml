@@ -15,6 +15,15 @@ value: 1000000000
 description: Keeps Moorage's controller from being preempted by the pods that it places.
 ---
 {{- end }}
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: moorage-placeholder
+  {{- include "moorage.labels" . | nindent 2 }}
+value: 0
+preemptionPolicy: Never
+description: For Moorage's scouts and anchors, which must never preempt a pod.
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -49,6 +58,7 @@ spec:
       {{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" $metrics }}
       annotations: {{ mergeOverwrite $scrape (.Values.podAnnotations | default dict) | toJson }}
     spec:
+      serviceAccountName: moorage
       {{- include "moorage.pod" . | nindent 6 }}
       {{- if .Values.hostNetwork }}
       hostNetwork: true
@@ -66,6 +76,7 @@ spec:
       containers:
         - name: controller
           {{- include "moorage.container" . | nindent 10 }}
+          resources: {{ toJson .Values.resources }}
           args:
             - controller
             - --namespace={{ .Release.Namespace }}
@@ -85,15 +96,7 @@ spec:
           ports:
             - {name: webhook, containerPort: {{ $webhook }} }
             - {name: metrics, containerPort: {{ $metrics }} }
-          livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
-            timeoutSeconds: 5
-            periodSeconds: 10
-            failureThreshold: 6
-          readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
-            timeoutSeconds: 5
-            periodSeconds: 2
+          {{- include "moorage.probes" . | nindent 10 }}
           lifecycle:
             preStop:
               sleep: {seconds: 3}

@@ -65,6 +65,13 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [moorage]
     verbs: [list, watch, update]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    resourceNames: [moorage-placeholder]
+    verbs: [get]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

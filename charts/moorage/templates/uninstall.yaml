@@ -52,6 +52,7 @@ spec:
       annotations: {{ merge $alone (.Values.podAnnotations | default dict) | toJson }}
     spec:
       restartPolicy: Never
+      serviceAccountName: moorage
       {{- include "moorage.pod" . | nindent 6 }}
       {{- /* A rule that keeps replicas apart could leave this pod no node. */}}
       {{- with (.Values.affinity).nodeAffinity }}
@@ -60,6 +61,7 @@ spec:
       containers:
         - name: release
           {{- include "moorage.container" . | nindent 10 }}
+          resources: {{ toJson .Values.resources }}
           args:
             - release
             - --stop-controller

@@ -15,6 +15,7 @@ from moorage.cli.operate.commands import audit, doctor, explain, release, status
 from moorage.cli.output import warn
 from moorage.cli.plan.command import plan
 from moorage.cli.trial.command import try_
+from moorage.cli.watchdog import watchdog
 from moorage.model.errors import MoorageError
 
 _PLUGINS = {"kubectl-moorage": "kubectl moorage", "tkn-moorage": "tkn moorage"}
@@ -26,7 +27,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 app.command("try")(try_)
-for command in (plan, audit, doctor, manifests, status, explain, release, controller, completion):
+for command in (plan, audit, doctor, manifests, status, explain, release, controller, watchdog, completion):
     app.command()(command)
 
 

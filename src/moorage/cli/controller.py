@@ -1,10 +1,10 @@
 """`moorage controller`."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from enum import StrEnum
 from functools import partial, wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import urlsplit
 
 from typer import Option
@@ -15,6 +15,9 @@ from moorage.model import names
 from moorage.model.errors import InputError
 from moorage.model.tasks import Mode
 from moorage.planning.settings import Placement, Settings
+
+if TYPE_CHECKING:
+    import asyncio
 
 _DEFAULTS = Settings()
 
@@ -115,20 +118,26 @@ def _checked_url(url: str) -> str:
 
 
 def _run(options: Options, level: Level, kubeconfig: Path | None, context: str | None) -> None:
+    from moorage.controller.replica import serve
+    from moorage.kube.config import Connection
+
+    run_until_stopped(lambda stop: serve(Connection.load(kubeconfig, context), options, stop), level)
+
+
+def run_until_stopped(serve: Callable[["asyncio.Event"], Awaitable[None]], level: Level) -> None:
+    """`serve` gets an event that SIGTERM and SIGINT set."""
     import asyncio
     import signal
 
     import uvloop
 
     from moorage.controller.logs import log_as_json
-    from moorage.controller.replica import serve
-    from moorage.kube.config import Connection
 
     async def until_stopped() -> None:
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await serve(Connection.load(kubeconfig, context), options, stop)
+        await serve(stop)
 
     log_as_json(level)
     uvloop.run(until_stopped())

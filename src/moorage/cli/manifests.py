@@ -48,6 +48,7 @@ def manifests(
     host_network: Annotated[
         bool, Option("--host-network", help="For a control plane that cannot reach pods, as on EKS with an overlay.")
     ] = False,
+    watchdog: Annotated[bool, Option(help="Install the watchdog, which frees runs when no controller leads.")] = True,
     output: Annotated[Format, Option("--output", "-o", help="How to print the objects.")] = Format.YAML,
     **flags: Any,
 ) -> None:
@@ -74,6 +75,7 @@ def manifests(
         webhook_port,
         metrics_port,
         host_network,
+        watchdog,
     )
     if webhook_port == metrics_port:
         raise InputError(f"--webhook-port and --metrics-port are both {webhook_port}. Change one.")

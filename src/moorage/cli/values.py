@@ -18,6 +18,11 @@ def duration(flag: str, text: str) -> float:
         raise InputError(f"{flag} {text!r} is not a duration. Write one such as 30s, 10m or 1h30m.") from None
 
 
+def namespace(name: str) -> None:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+        raise InputError(f"{name!r} cannot be the name of a namespace. Use a-z, 0-9 and -.")
+
+
 def address(flag: str, text: str) -> tuple[str, int]:
     host, colon, port = text.rpartition(":")
     if not (colon and port.isascii() and port.isdecimal() and int(port) < 65536):

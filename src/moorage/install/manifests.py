@@ -2,17 +2,23 @@
 
 from msgspec import Struct
 
+from moorage.controller.manifests import priority_class
 from moorage.controller.options import DEPLOYMENT, SERVICE
-from moorage.install.rbac import Scope, rules
+from moorage.install.rbac import GRANTS, WATCHDOG_GRANTS, Grant, Scope, rules
 from moorage.model import names
+from moorage.model.constraints import PREFERRED
 from moorage.model.errors import Manifest
 from moorage.model.selectors import HOSTNAME
 
 NAME = DEPLOYMENT
 """Of the Deployment, the service account, the priority class and the roles."""
+WATCHDOG = f"{NAME}-watchdog"
+"""Of the watchdog's Deployment, service account and roles."""
 HOME = "moorage.dev/namespace"
 """On the webhook configuration, so that commands find an installation in any namespace."""
 ENFORCE = "pod-security.kubernetes.io/enforce"
+NO_DEFAULT_NODE_SELECTOR = {"openshift.io/node-selector": "", "scheduler.alpha.kubernetes.io/node-selector": ""}
+"""Annotations of Moorage's namespace. A scout must be able to go wherever its run can."""
 WEBHOOK_PORT, METRICS_PORT = 9443, 8080
 KUBELET_PORT = 10250
 """The one port above 1023 that a private GKE cluster lets its control plane reach."""
@@ -22,6 +28,7 @@ HIGHEST_PRIORITY = 1_000_000_000
 _RBAC = "rbac.authorization.k8s.io"
 _LABELS = {"app.kubernetes.io/name": NAME}
 CONTROLLER_LABELS = {**_LABELS, "app.kubernetes.io/component": "controller"}
+WATCHDOG_LABELS = {**_LABELS, "app.kubernetes.io/component": "watchdog"}
 
 
 class Installation(Struct, frozen=True):
@@ -37,6 +44,7 @@ class Installation(Struct, frozen=True):
     webhook_port: int = WEBHOOK_PORT
     metrics_port: int = METRICS_PORT
     host_network: bool = False
+    watchdog: bool = True
 
 
 def manifests(install: Installation) -> list[Manifest]:
@@ -45,13 +53,15 @@ def manifests(install: Installation) -> list[Manifest]:
     hooks["metadata"]["annotations"] = {HOME: namespace}
     budget = {"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": _selector()}
     port = {"name": "webhook", "port": 443, "targetPort": "webhook"}
+    placeholders = priority_class()
+    placeholders["metadata"]["labels"] = dict(_LABELS)
     return [
         _namespace(namespace, install.host_network),
         *([] if install.priority_class else [_priority_class()]),
-        _object("v1", "ServiceAccount", NAME, namespace),
-        *_roles(NAME, Scope.CLUSTER, "", namespace),
-        *_roles(NAME, Scope.OWN, namespace, namespace),
-        *_roles(f"{NAME}-tekton", Scope.TEKTON, install.tekton_namespace, namespace),
+        placeholders,
+        *(_watchdog(install) if install.watchdog else []),
+        *_account(NAME, GRANTS, namespace),
+        *_roles(f"{NAME}-tekton", rules(GRANTS, Scope.TEKTON), install.tekton_namespace, NAME, namespace),
         # The leader fills these two. They name no `data` and no `webhooks`, so applying them again wipes nothing.
         _object("v1", "Secret", names.CERTIFICATE_SECRET, namespace),
         hooks,
@@ -74,9 +84,7 @@ def _namespace(name: str, host_network: bool) -> Manifest:
     namespace = _object("v1", "Namespace", name)
     # No other level of Pod Security admits a pod on the host's network.
     namespace["metadata"]["labels"][ENFORCE] = "privileged" if host_network else "restricted"
-    # A scout must be able to go wherever its run can, so a cluster's default node selector must not apply here.
-    selectors = ("openshift.io/node-selector", "scheduler.alpha.kubernetes.io/node-selector")
-    namespace["metadata"]["annotations"] = dict.fromkeys(selectors, "")
+    namespace["metadata"]["annotations"] = dict(NO_DEFAULT_NODE_SELECTOR)
     return namespace
 
 
@@ -85,51 +93,44 @@ def _priority_class() -> Manifest:
     return _object("scheduling.k8s.io/v1", "PriorityClass", NAME, value=HIGHEST_PRIORITY, description=why)
 
 
-def _roles(name: str, scope: Scope, where: str, home: str) -> list[Manifest]:
+def _account(name: str, grants: tuple[Grant, ...], home: str) -> list[Manifest]:
+    return [
+        _object("v1", "ServiceAccount", name, home),
+        *_roles(name, rules(grants, Scope.CLUSTER), "", name, home),
+        *_roles(name, rules(grants, Scope.OWN), home, name, home),
+    ]
+
+
+def _roles(name: str, allowed: list[Manifest], where: str, account: str, home: str) -> list[Manifest]:
     kind = "Role" if where else "ClusterRole"
     role = {"apiGroup": _RBAC, "kind": kind, "name": name}
-    account = {"kind": "ServiceAccount", "name": NAME, "namespace": home}
+    subject = {"kind": "ServiceAccount", "name": account, "namespace": home}
     return [
-        _object(f"{_RBAC}/v1", kind, name, where, rules=rules(scope)),
-        _object(f"{_RBAC}/v1", f"{kind}Binding", name, where, roleRef=role, subjects=[account]),
+        _object(f"{_RBAC}/v1", kind, name, where, rules=allowed),
+        _object(f"{_RBAC}/v1", f"{kind}Binding", name, where, roleRef=role, subjects=[subject]),
     ]
 
 
 def _deployment(install: Installation) -> Manifest:
+    template = _template(install, NAME, CONTROLLER_LABELS, _controller(install))
     spread = {"maxSkew": 1, "topologyKey": HOSTNAME, "whenUnsatisfiable": "ScheduleAnyway"}
-    pod: Manifest = {
-        "serviceAccountName": NAME,
-        "priorityClassName": install.priority_class or NAME,
-        "nodeSelector": {"kubernetes.io/os": "linux"},
-        "topologySpreadConstraints": [{**spread, "labelSelector": _selector()}],
-        # No user is named, so that OpenShift can assign one. The image has its own.
-        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
-        "containers": [_container(install)],
-        "volumes": [{"name": "tmp", "emptyDir": {"medium": "Memory", "sizeLimit": "16Mi"}}],
-    }
-    if install.pull_secrets:
-        pod["imagePullSecrets"] = [{"name": name} for name in install.pull_secrets]
+    template["spec"]["topologySpreadConstraints"] = [{**spread, "labelSelector": _selector()}]
     rolling = {"maxSurge": 1, "maxUnavailable": 0}
     if install.host_network:
-        pod |= {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
+        template["spec"] |= {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
         # A further replica would need a further node, since each takes its node's ports.
         rolling = {"maxSurge": 0, "maxUnavailable": 1}
-    scrape = {"prometheus.io/scrape": "true", "prometheus.io/port": str(install.metrics_port)}
     return {
         "replicas": install.replicas,
         "selector": _selector(),
         "strategy": {"type": "RollingUpdate", "rollingUpdate": rolling},
-        "template": {"metadata": {"labels": dict(CONTROLLER_LABELS), "annotations": scrape}, "spec": pod},
+        "template": template,
     }
 
 
-def _container(install: Installation) -> Manifest:
-    def probe(path: str, **timing: int) -> Manifest:
-        return {"httpGet": {"path": path, "port": "metrics"}, "timeoutSeconds": 5, **timing}
-
+def _controller(install: Installation) -> Manifest:
     return {
         "name": "controller",
-        "image": install.image,
         "args": [
             "controller",
             f"--namespace={install.namespace}",
@@ -142,12 +143,42 @@ def _container(install: Installation) -> Manifest:
             {"name": "webhook", "containerPort": install.webhook_port},
             {"name": "metrics", "containerPort": install.metrics_port},
         ],
-        "livenessProbe": probe("/healthz", periodSeconds=10, failureThreshold=6),
-        "readinessProbe": probe("/readyz", periodSeconds=2),
         # The Service goes on sending requests for a moment after a pod is told to stop.
         "lifecycle": {"preStop": {"sleep": {"seconds": 3}}},
         # A limit on CPU would throttle the webhook, which the API server waits for.
         "resources": {"requests": {"cpu": "250m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}},
+    }
+
+
+def _watchdog(install: Installation) -> list[Manifest]:
+    container = {
+        "name": "watchdog",
+        "args": ["watchdog", f"--namespace={install.namespace}", f"--metrics-listen=:{install.metrics_port}"],
+        "ports": [{"name": "metrics", "containerPort": install.metrics_port}],
+        # The limit is for a release, which reads all pods. The CPU lets it finish in time on a busy node.
+        "resources": {"requests": {"cpu": "100m", "memory": "96Mi"}, "limits": {"memory": "1Gi"}},
+    }
+    template = _template(install, WATCHDOG, WATCHDOG_LABELS, container)
+    # The loss of a node should not take the controller and the watchdog together.
+    apart = {"weight": 100, "podAffinityTerm": {"topologyKey": HOSTNAME, "labelSelector": _selector()}}
+    template["spec"]["affinity"] = {"podAntiAffinity": {PREFERRED: [apart]}}
+    spec = {"replicas": 1, "selector": {"matchLabels": dict(WATCHDOG_LABELS)}, "template": template}
+    return [
+        *_account(WATCHDOG, WATCHDOG_GRANTS, install.namespace),
+        _object("apps/v1", "Deployment", WATCHDOG, install.namespace, spec=spec),
+    ]
+
+
+def _template(install: Installation, account: str, labels: dict[str, str], own: Manifest) -> Manifest:
+    """`own` is the part of the container that differs between the controller and the watchdog."""
+
+    def probe(path: str, **timing: int) -> Manifest:
+        return {"httpGet": {"path": path, "port": "metrics"}, "timeoutSeconds": 5, **timing}
+
+    container = own | {
+        "image": install.image,
+        "livenessProbe": probe("/healthz", periodSeconds=10, failureThreshold=6),
+        "readinessProbe": probe("/readyz", periodSeconds=2),
         "securityContext": {
             "allowPrivilegeEscalation": False,
             "readOnlyRootFilesystem": True,
@@ -155,3 +186,16 @@ def _container(install: Installation) -> Manifest:
         },
         "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
     }
+    pod: Manifest = {
+        "serviceAccountName": account,
+        "priorityClassName": install.priority_class or NAME,
+        "nodeSelector": {"kubernetes.io/os": "linux"},
+        # No user is named, so that OpenShift can assign one. The image has its own.
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [container],
+        "volumes": [{"name": "tmp", "emptyDir": {"medium": "Memory", "sizeLimit": "16Mi"}}],
+    }
+    if install.pull_secrets:
+        pod["imagePullSecrets"] = [{"name": name} for name in install.pull_secrets]
+    scrape = {"prometheus.io/scrape": "true", "prometheus.io/port": str(install.metrics_port)}
+    return {"metadata": {"labels": dict(labels), "annotations": scrape}, "spec": pod}

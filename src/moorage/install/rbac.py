@@ -1,4 +1,4 @@
-"""What the controller may do, and why. The manifests, `doctor` and the manual all follow this table."""
+"""What the controller and the watchdog may do, and why. The manifests, `doctor` and the manual follow these tables."""
 
 from enum import Enum
 
@@ -36,6 +36,7 @@ def _grant(scope: Scope, group: str, resources: str, verbs: str, why: str, *only
 
 _ALL, _OWN, _READ = Scope.CLUSTER, Scope.OWN, "list watch"
 _LEASES, _WEBHOOKS = "coordination.k8s.io", "admissionregistration.k8s.io"
+_CLASSES, _REVIEWS = "scheduling.k8s.io", "authorization.k8s.io"
 
 # The two objects of kube-system are granted by name in the ClusterRole, since some hosted clusters allow no Role there.
 GRANTS = (
@@ -57,6 +58,16 @@ GRANTS = (
     _grant(_ALL, "resolution.tekton.dev", "resolutionrequests", _READ, "Read what resolvers have fetched"),
     _grant(_ALL, _LEASES, "leases", _READ, "Remind a restarted scheduler of the holds", "kube-scheduler"),
     _grant(_ALL, _WEBHOOKS, "mutatingwebhookconfigurations", f"{_READ} update", "Register itself", names.WEBHOOKS),
+    _grant(
+        _ALL, _CLASSES, "priorityclasses", "get", "See at the start that its PriorityClass exists", names.PRIORITY_CLASS
+    ),
+    _grant(
+        _ALL,
+        _REVIEWS,
+        "subjectaccessreviews",
+        "create",
+        "Ask whether a run could have started a pod that a hold keeps out",
+    ),
     _grant(_OWN, "", "namespaces", "get", "See at the start that its namespace exists"),
     _grant(_OWN, "", "pods", "get", "Read the scheduler's answer to the probe of holds"),
     _grant(_OWN, "", "pods/resize", "patch", "Resize holds"),
@@ -68,6 +79,20 @@ GRANTS = (
     _grant(Scope.TEKTON, "", "configmaps", _READ, "Predict pods with Tekton's defaults and flags", *sorted(SETTINGS)),
 )
 
+WATCHDOG_GRANTS = (
+    _grant(
+        _ALL, "", "pods", "list patch delete", "Lift gates, remove Moorage's pods, and have Tekton make a pod again"
+    ),
+    _grant(_ALL, "", "pods/status", "patch", "Withdraw nominations"),
+    _grant(_ALL, "", "nodes persistentvolumes persistentvolumeclaims", "list", "Pin a pod only where it can run"),
+    _grant(_ALL, "storage.k8s.io", "storageclasses", "list", "Pin a pod only where its volume can be made"),
+    _grant(
+        _ALL, "tekton.dev", "pipelineruns taskruns", "list patch", "Find a pod's assistant, and clear notes of waits"
+    ),
+    _grant(_OWN, "", "pods", "create", "Make the scheduler try its pending pods again, before Kubernetes 1.33"),
+    _grant(_OWN, _LEASES, "leases", "get", "See whether a replica leads", names.LEASE),
+)
 
-def rules(scope: Scope) -> list[Manifest]:
-    return [grant.to_rule() for grant in GRANTS if grant.scope is scope]
+
+def rules(grants: tuple[Grant, ...], scope: Scope) -> list[Manifest]:
+    return [grant.to_rule() for grant in grants if grant.scope is scope]

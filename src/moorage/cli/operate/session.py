@@ -1,13 +1,13 @@
 """Connects to a cluster for one command, and prints its answer."""
 
 import asyncio
-import re
 from collections.abc import Awaitable, Callable, Iterable
 
 import msgspec
 from msgspec.structs import replace
 
 from moorage.audit.report import audit
+from moorage.cli import values
 from moorage.cli.operate import text
 from moorage.cli.operate.target import Target
 from moorage.cli.output import Format, print_data, print_text, warn
@@ -21,7 +21,7 @@ from moorage.inspection.status import status
 from moorage.inspection.stop import stop_controller
 from moorage.kube.client import Client
 from moorage.kube.config import Connection
-from moorage.model.errors import InputError, MoorageError
+from moorage.model.errors import MoorageError
 from moorage.model.resources import Resources
 
 REQUEST_SECONDS = 20
@@ -29,9 +29,8 @@ Command = Callable[["Session"], Awaitable[int]]
 
 
 def run_against(target: Target, command: Command) -> int:
-    for name in (target.namespace, target.moorage_namespace, target.tekton_namespace):
-        if name and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
-            raise InputError(f"{name!r} cannot be the name of a namespace. Use a-z, 0-9 and -.")
+    for name in filter(None, (target.namespace, target.moorage_namespace, target.tekton_namespace)):
+        values.namespace(name)
     return asyncio.run(visit(target, command))
 
 
