@@ -14,6 +14,7 @@ from moorage.controller.resolutions import Resolution
 from moorage.controller.worker import Worker
 from moorage.kube.waiting import at_most
 from moorage.model.progress import PIPELINE_RUN, TASK_RUN, RunRecord
+from moorage.model.tasks import Access
 from moorage.planning.state.cluster import Cluster
 from moorage.planning.state.index import Index
 from moorage.planning.state.runs import Prediction
@@ -147,7 +148,7 @@ class Predictions:
         kind, scope, name = lookup
         if kind == CLAIM:
             claim = self._cluster.claims.get((scope, name))
-            modes = [claim.access.value] if claim else []
+            modes = [(claim.access if claim.access.attaches else Access.MANY).value] if claim else []
             return [msgspec.json.encode({"metadata": {"name": name}, "spec": {"accessModes": modes}})] if claim else []
         if kind == RESOLUTION:
             return [resolution.source for resolution in self.resolutions[scope]]

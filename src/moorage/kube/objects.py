@@ -16,7 +16,7 @@ from moorage.model.nodes import DeviceClass, Node
 from moorage.model.quantity import parse_quantity
 from moorage.model.resources import NOTHING, PODS, Resources
 from moorage.model.selectors import ANYWHERE, NOWHERE, ZONE, Requirement, Selector
-from moorage.model.storage import Capacity, StorageClass, Volume, VolumeClaim
+from moorage.model.storage import Capacity, StorageClass, Volume, VolumeClaim, clone_source
 from moorage.model.tasks import Access, Mode
 from moorage.model.tenants import LimitRange, Namespace, Quota
 from moorage.model.times import parse_time
@@ -96,6 +96,8 @@ def read_claim(obj: Manifest) -> VolumeClaim:
         CLAIM_PROTECTION in (meta.get("finalizers") or ()),
         parse_quantity(((spec.get("resources") or {}).get("requests") or {}).get("storage", 0)),
         notes.get(names.GOES_WITH, ""),
+        spec.get("volumeMode") == "Block",
+        clone_source(spec.get("dataSourceRef") or spec.get("dataSource"), meta["namespace"]),
     )
 
 
@@ -110,7 +112,8 @@ def read_volume(obj: Manifest) -> Volume:
     # A released volume still names its last claim, and a new claim of that name does not get it.
     released = (obj.get("status") or {}).get("phase") in ("Released", "Failed")
     claim = (taken.get("namespace", ""), taken.get("name", "")) if taken and not released else None
-    return Volume(meta["name"], topology, spec.get("storageClassName", ""), "claimRef" not in spec, size, claim)
+    kind, block = spec.get("storageClassName", ""), spec.get("volumeMode") == "Block"
+    return Volume(meta["name"], topology, kind, "claimRef" not in spec, size, claim, block, "hostPath" in spec)
 
 
 def read_storage_class(obj: Manifest) -> StorageClass:

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from moorage.model.errors import Manifest
 from moorage.model.selectors import ANYWHERE, Selector
 from moorage.model.tasks import Access
 
@@ -26,6 +27,10 @@ class VolumeClaim(Struct, frozen=True, gc=False):
     size: int = 0
     goes_with: str = ""
     """The UID of the run at whose end it is to be deleted."""
+    block: bool = False
+    """`volumeMode: Block`."""
+    source: ClaimKey | None = None
+    """The claim that it is a clone of."""
 
 
 class Volume(Struct, frozen=True, gc=False):
@@ -36,6 +41,9 @@ class Volume(Struct, frozen=True, gc=False):
     size: int = 0
     claim: ClaimKey | None = None
     """Whose it is. The scheduler writes this a moment before the claim says that it is bound."""
+    block: bool = False
+    is_folder: bool = False
+    """A hostPath. What a pod writes there stays on its node."""
 
 
 class StorageClass(Struct, frozen=True):
@@ -54,3 +62,10 @@ class Capacity(Struct, frozen=True, gc=False):
     storage_class: str
     topology: Selector
     largest: int
+
+
+def clone_source(reference: Manifest | None, namespace: str) -> ClaimKey | None:
+    """From a claim's `dataSourceRef`, or else its `dataSource`. A snapshot does not say where it can be restored."""
+    if not reference or reference.get("kind") != "PersistentVolumeClaim" or reference.get("apiGroup"):
+        return None
+    return str(reference.get("namespace") or namespace), str(reference.get("name"))

@@ -30,6 +30,13 @@ class Access(Enum):
     ONE_NODE = "ReadWriteOnce"
     ONE_POD = "ReadWriteOncePod"
     MANY = "ReadWriteMany"
+    ONE_FOLDER = "hostPath"
+    """It says ReadWriteMany, but each node has a folder of its own. So many runs may use it, each on one node."""
+
+    @property
+    def attaches(self) -> bool:
+        """Whether the volume is on one node at a time, whichever runs use it."""
+        return self in (Access.ONE_NODE, Access.ONE_POD)
 
     @classmethod
     def of(cls, access_modes: Iterable[str]) -> "Access":
@@ -51,6 +58,7 @@ class Claim(Struct, frozen=True, cache_hash=True):
 
     @property
     def ties(self) -> bool:
+        """Whether a run's tasks that mount it must share a node."""
         return self.access is not Access.MANY
 
     def __str__(self) -> str:
@@ -63,6 +71,9 @@ class Scratch(Struct, frozen=True):
     storage_class: str | None
     """None stands for the cluster's default."""
     size: int
+    block: bool = False
+    source: str = ""
+    """The claim that it is a clone of."""
 
 
 class Task(Struct, frozen=True, cache_hash=True):

@@ -101,6 +101,8 @@ class ClaimSpec(Part):
     storage_class_name: str | None = None
     volume_name: str = ""
     volume_mode: str = ""
+    data_source: Manifest | None = None
+    data_source_ref: Manifest | None = None
     selector: Manifest | None = None
 
 

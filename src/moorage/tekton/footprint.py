@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from moorage.model.constraints import Constraints, host_ports
 from moorage.model.quantity import QuantityError
 from moorage.model.resources import Resources
+from moorage.model.storage import clone_source
 from moorage.model.tasks import Access, Claim, Scratch
 from moorage.model.tenants import PodLimits
 from moorage.schema.core import PodTemplate, VolumeClaim, amounts
@@ -128,7 +129,9 @@ def _scratch(job: Job, template: PodTemplate | None) -> tuple[Scratch, ...]:
             if volume.ephemeral:
                 spec = convert(volume.ephemeral.get("volumeClaimTemplate"), VolumeClaim).spec
                 size = amounts(spec.resources.requests).get("storage", 0) if spec.resources else 0
-                found.append(Scratch(spec.storage_class_name, size))
+                namespace, source = clone_source(spec.data_source_ref or spec.data_source, "") or ("", "")
+                block = spec.volume_mode == "Block"
+                found.append(Scratch(spec.storage_class_name, size, block, "" if namespace else source))
     return tuple(found)
 
 

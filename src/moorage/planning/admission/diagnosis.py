@@ -21,7 +21,6 @@ from moorage.planning.state.neighbours import Skew
 from moorage.planning.state.node import NodeState
 from moorage.planning.state.queue import Request
 from moorage.planning.state.view import View
-from moorage.planning.state.volumes import topology
 
 LISTED = 3
 SURVEYED = 200
@@ -68,9 +67,8 @@ def diagnose_skew(view: View, group: GroupState, request: Request, skew: Skew) -
 def _without_a_node(view: View, group: GroupState, task: Task, first: Pod) -> Wait:
     if has_node(view, group, task, first, in_use=False):
         return _claims_in_use(view, group, task, first)
-    cluster, namespace, name = view.cluster, group.run.namespace, task.pipeline_task
-    reach = topology(cluster, namespace, task.claims)
-    bound = {c.name: where for c in task.claims if (where := topology(cluster, namespace, [c])) != ANYWHERE}
+    cluster, name, reach = view.cluster, task.pipeline_task, view.reach(group, task.claims)
+    bound = {c.name: where for c in task.claims if (where := view.reach(group, [c])) != ANYWHERE}
     if not reach.satisfiable:
         places = "; ".join(f"{claim} needs {where}" for claim, where in bound.items())
         cause = f"Task {name} mounts volumes that no node can reach: {places}."
@@ -90,7 +88,7 @@ def _claims_in_use(view: View, group: GroupState, task: Task, first: Pod) -> Wai
     uses = [
         (claim.name, node, user)
         for claim in task.claims
-        if claim.ties
+        if claim.access.attaches
         for node, user in sorted(view.ledger.wanted_on((namespace, claim.name)).items())
     ]
     where = ", and ".join(f"{claim} is in use on node {node} by {user}" for claim, node, user in uses[: LISTED + 1])

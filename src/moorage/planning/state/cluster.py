@@ -1,7 +1,7 @@
 """One view of the cluster, fed by watches. It indexes what it is given, and notes what each change touches."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from moorage.model.progress import PIPELINE_RUN, RunRecord
 from moorage.model.resources import NOTHING, Resources
 from moorage.model.selectors import Selector
 from moorage.model.storage import Capacity, ClaimKey, StorageClass, Volume, VolumeClaim
-from moorage.model.tasks import Mode
+from moorage.model.tasks import Access, Mode
 from moorage.model.tenants import LimitRange, Namespace, Quota
 from moorage.planning.settings import Policy
 from moorage.planning.state.changes import Changes, Shape
@@ -57,12 +57,13 @@ class Cluster:
         self.claim_holders: Index[ClaimKey, Pod] = Index()
         """The users that have a node, or are on their way to one."""
         self.claims: dict[ClaimKey, VolumeClaim] = {}
+        """With the access that their volumes really give."""
         self.volumes: dict[str, Volume] = {}
         self.free_volumes: Index[str, Volume] = Index()
         self.promised_volumes: dict[ClaimKey, Volume] = {}
         self.capacities: Index[str, Capacity] = Index()
-        self.places_for_volumes: dict[tuple[str, int], Selector] = {}
-        """By class and size. It is emptied whenever a free volume or a capacity changes."""
+        self.places_for_volumes: dict[tuple[str, int, bool], Selector] = {}
+        """By class, size and volume mode. It is emptied whenever a free volume or a capacity changes."""
         self.storage_classes: dict[str, StorageClass] = {}
         self.namespaces: dict[str, Namespace] = {}
         self.quotas: Index[str, Quota] = Index()
@@ -89,6 +90,10 @@ class Cluster:
         """Whether deleting a hold makes the scheduler retry (kubernetes/kubernetes#129058)."""
         self._scout_groups: dict[str, str] = {}
         self._claim_of_volume: dict[str, ClaimKey] = {}
+        self._for_many: dict[ClaimKey, VolumeClaim] = {}
+        """The claims that say ReadWriteMany or ReadOnlyMany, as they say it."""
+        self._folders: Index[str, Volume] = Index()
+        """hostPath volumes, by class."""
 
     def apply(self, old: Item | None, new: Item | None) -> None:
         """Takes the change of one object, with None where it was not or is no longer there."""
@@ -152,6 +157,11 @@ class Cluster:
         for uid in (*self.runs, *self.owned_pods):
             self.touch_run(uid)
 
+    def is_folder(self, key: ClaimKey) -> bool:
+        """Whether the claim is bound to a hostPath volume, whatever its access mode."""
+        volume = self.volumes.get(self.claims[key].volume) if key in self.claims else None
+        return volume is not None and volume.is_folder
+
     def node_state(self, name: str) -> NodeState:
         return self.nodes.get(name) or NodeState(name)
 
@@ -170,20 +180,14 @@ class Cluster:
             case VolumeClaim():
                 self._set_claim(item, present)
             case Volume():
-                _set_entry(self.volumes, item.name, item, present)
-                self.free_volumes.set(item.storage_class, item.name, item, present and item.available)
-                if item.available:
-                    self.places_for_volumes.clear()
-                if item.claim:
-                    _set_entry(self.promised_volumes, item.claim, item, present)
-                if key := self._claim_of_volume.get(item.name):
-                    self.changes.claims[key] = None
+                self._set_volume(item, present)
             case Capacity():
                 self.capacities.set(item.storage_class, item.uid, item, present)
                 self.places_for_volumes.clear()
             case StorageClass():
                 _set_entry(self.storage_classes, item.name, item, present)
                 self.changes.surroundings = True
+                self._review_access(self._for_many)
             case Namespace():
                 _set_entry(self.namespaces, item.name, item, present)
                 self.changes.namespaces[item.name] = None
@@ -289,9 +293,46 @@ class Cluster:
         self.autoscalers += Counter({autoscaler.name: step})
         self.changes.surroundings |= set(self.autoscalers) != before
 
+    def _set_volume(self, volume: Volume, present: bool) -> None:
+        kind, had_folders = volume.storage_class, volume.storage_class in self._folders
+        _set_entry(self.volumes, volume.name, volume, present)
+        self.free_volumes.set(kind, volume.name, volume, present and volume.available)
+        self._folders.set(kind, volume.name, volume, present and volume.is_folder)
+        if volume.available:
+            self.places_for_volumes.clear()
+        if volume.claim:
+            _set_entry(self.promised_volumes, volume.claim, volume, present)
+        if key := self._claim_of_volume.get(volume.name):
+            self.changes.claims[key] = None
+            self._review_access([key])
+        if had_folders != (kind in self._folders):
+            self._review_access(self._for_many)
+
+    def _review_access(self, keys: Iterable[ClaimKey]) -> None:
+        for key in [key for key in keys if key in self._for_many]:
+            if self._as_it_is(self._for_many[key]) != self.claims.get(key):
+                self._set_claim(self._for_many[key], True)
+
+    def _as_it_is(self, claim: VolumeClaim) -> VolumeClaim:
+        """A claim for many nodes counts as a folder until its volume is known to be something else.
+
+        That costs nothing, since no pod could use it yet. One that waits for a pod is judged by its class's volumes.
+        """
+        if claim.access is not Access.MANY:
+            return claim
+        volume, kind = self.volumes.get(claim.volume), self.storage_classes.get(claim.storage_class)
+        is_folder = volume.is_folder if volume else not (kind and kind.waits_for_pod) or kind.name in self._folders
+        return replace(claim, access=Access.ONE_FOLDER) if is_folder else claim
+
     def _set_claim(self, claim: VolumeClaim, present: bool) -> None:
         key = (claim.namespace, claim.name)
-        _set_entry(self.claims, key, claim, present)
+        if present:
+            self.claims[key] = self._as_it_is(claim)
+            self._for_many.pop(key, None)
+        elif self._for_many.get(key, self.claims.get(key)) == claim:
+            del self.claims[key]
+        if claim.access is Access.MANY:
+            _set_entry(self._for_many, key, claim, present)
         if claim.volume:
             _set_entry(self._claim_of_volume, claim.volume, key, present)
         self.changes.claims[key] = None

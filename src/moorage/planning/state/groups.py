@@ -69,6 +69,8 @@ class GroupState:
     """The run's pods that are in no group and that the scheduler has refused."""
     unsure: bool
     """Whether a cache that lags may be hiding a part of the run."""
+    folders: Mapping[str, str]
+    """The node on which the run has used each hostPath claim."""
     predicting: bool = False
     """Whether the run's prediction is still being made."""
     waiting: tuple[Pod, ...] = field(init=False)
@@ -157,5 +159,6 @@ class RunState:
     over_quota: list[tuple[RunRecord, Resources]] = field(default_factory=list)
     layout: Layout | None = None
     counted: set[str] = field(default_factory=set)
+    folders: dict[str, str] = field(default_factory=dict)
     refusal: str = ""
     """Why it is too costly to predict."""

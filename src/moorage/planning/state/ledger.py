@@ -75,8 +75,8 @@ class Berth:
 
     @property
     def claims(self) -> frozenset[str]:
-        """Those that tie its tasks to this node."""
-        return frozenset(claim.name for task in self.tasks for claim in task.claims if claim.ties)
+        """Those that are attached to this node for its tasks."""
+        return frozenset(claim.name for task in self.tasks for claim in task.claims if claim.access.attaches)
 
     @property
     def waiting(self) -> list[Pod]:

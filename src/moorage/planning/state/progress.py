@@ -111,6 +111,7 @@ class Progress:
             upcoming=self._upcoming,
             turned_down=self._turned_down,
             unsure=unsure,
+            folders=self._state.folders,
         )
 
 

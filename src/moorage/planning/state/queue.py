@@ -43,7 +43,7 @@ class Request:
 
     @property
     def claims(self) -> list[str]:
-        return sorted({claim.name for task in self.tasks for claim in task.claims if claim.ties})
+        return sorted({claim.name for task in self.tasks for claim in task.claims if claim.access.attaches})
 
     @property
     def needs_scheduler(self) -> bool:

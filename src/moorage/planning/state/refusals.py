@@ -48,7 +48,7 @@ def ruled_out(view: View, group: GroupState, tasks: Iterable[Task], reconcile: R
     elif cluster.autoscalers:
         return refused
     needs, own = view.needs_of(group, tasks, in_use=False), (*group.pods, group.anchor)
-    for claim in {claim.name for task in tasks for claim in task.claims if claim.ties}:
+    for claim in {claim.name for task in tasks for claim in task.claims if claim.access.attaches}:
         for node in view.ledger.wanted_on((group.run.namespace, claim), group.id, but_pods=own):
             needs &= Needs(in_use=on_node(cluster, node))
     others = map(cluster.node_state, view.search.suitable(needs))

@@ -95,8 +95,17 @@ class Runs:
         state = RunState(record, mode, live, anchors, parts, ungrouped=live)
         begun = anchors or any(not pod.steered for pod in pods) or any(part.over_quota for part in parts)
         if mode is not Mode.DISABLED and begun and (live or not record.done):
+            state.folders = self._folders(root, pods)
             self._plan(state, named)
         return state
+
+    def _folders(self, root: str, pods: list[Pod]) -> dict[str, str]:
+        """The first node counts. It is remembered, since the pods of a node that is lost are deleted with it."""
+        bound = sorted((pod for pod in pods if pod.node and pod.claims), key=lambda pod: -pod.created)
+        used = {
+            name: pod.node for pod in bound for name in pod.claims if self._cluster.is_folder((pod.namespace, name))
+        }
+        return used | self._states[root].folders if root in self._states else used
 
     def _walk(self, uid: str, prefix: str, depth: int = 0) -> Iterator[tuple[str, str]]:
         """The UID of every TaskRun and child run, with its task's name."""
@@ -120,9 +129,14 @@ class Runs:
         def claim_named(name: str) -> Claim:
             found = cluster.claims.get((run.namespace, name))
             guess = predicted_claims.get(name) or Claim(name, Access.ONE_NODE)
-            return guess if found is None or found.access is guess.access else Claim(name, found.access)
+            return (
+                guess if found is None or found.access is guess.access else structs.replace(guess, access=found.access)
+            )
 
-        tasks, task_of = revise(prediction.tasks, real, claim_named)
+        tasks = prediction.tasks
+        if any(claim_named(name) is not claim for name, claim in predicted_claims.items()):
+            tasks = tuple(structs.replace(t, claims=tuple(claim_named(c.name) for c in t.claims)) for t in tasks)
+        tasks, task_of = revise(tasks, real, claim_named)
         # A TaskRun by itself has nothing to be kept with but its claims.
         mode = state.mode if is_pipeline else Mode.WORKSPACES
         same = before and before.layout and (before.layout.tasks, before.layout.mode) == (tasks, mode)

@@ -1,11 +1,11 @@
 """All that a decision may read: the cluster, the settings, the placed groups and the waiting ones."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from moorage.model.progress import RunRecord
 from moorage.model.resources import SLOT
-from moorage.model.selectors import ANYWHERE
-from moorage.model.tasks import Task
+from moorage.model.selectors import ANYWHERE, Selector
+from moorage.model.tasks import Claim, Task
 from moorage.planning.reconcile import Reconcile
 from moorage.planning.settings import Settings
 from moorage.planning.state.cluster import Cluster
@@ -29,7 +29,7 @@ class View:
     def needs(self, group: GroupState, task: Task, in_use: bool = True) -> Needs:
         """What a node must be to be chosen. With `in_use`, a claim that is mounted or booked somewhere fixes it."""
         needs, cluster = self._needs_to_stay(group, task, in_use), self.cluster
-        new = scratch_topology(cluster, task)
+        new = scratch_topology(cluster, group.run.namespace, task)
         # A node that an autoscaler has yet to add reports no capacity, so there it only ranks the nodes.
         if not cluster.autoscalers:
             new &= storage_space(cluster, group.run.namespace, task)
@@ -45,10 +45,18 @@ class View:
         """Without the space for new volumes, which the group's own pods may be using."""
         namespace, where = group.run.namespace, ANYWHERE
         for claim in task.claims:
-            if in_use and claim.ties:
+            if in_use and claim.access.attaches:
                 for node in self.ledger.wanted_on((namespace, claim.name), group.id):
                     where &= on_node(self.cluster, node)
-        return Needs(frozenset([task.constraints]), topology(self.cluster, namespace, task.claims), where)
+        return Needs(frozenset([task.constraints]), self.reach(group, task.claims), where)
+
+    def reach(self, group: GroupState, claims: Sequence[Claim]) -> Selector:
+        """The nodes on which the group can use these claims, and finds what it has written to them."""
+        selector = topology(self.cluster, group.run.namespace, claims)
+        for claim in claims if group.folders else ():
+            if claim.name in group.folders:
+                selector &= on_node(self.cluster, group.folders[claim.name])
+        return selector
 
     def why_not(self, group: GroupState, task: Task, node: NodeState) -> str:
         """Why the task cannot run there, as a phrase that follows the node's name. Empty where it can."""
@@ -59,7 +67,7 @@ class View:
             case Cause.VOLUME:
                 return f"cannot reach the volumes of task {task.pipeline_task}"
             case Cause.CLAIM_IN_USE:
-                ties = (claim.name for claim in task.claims if claim.ties)
+                ties = (claim.name for claim in task.claims if claim.access.attaches)
                 users = {name: self.ledger.wanted_on((group.run.namespace, name), group.id) for name in ties}
                 uses = [(name, other) for name in users for other in users[name]]
                 claim, other = min(uses, key=lambda use: use[1] == node.name)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from moorage.model.pods import Pod
 from moorage.model.selectors import ANYWHERE, HOSTNAME, Selector
-from moorage.model.storage import ClaimKey, StorageClass
+from moorage.model.storage import ClaimKey, StorageClass, VolumeClaim
 from moorage.model.tasks import Access, Claim, Scratch, Task
 from moorage.planning.state.cluster import Cluster
 
@@ -50,33 +50,43 @@ def _topology(cluster: Cluster, key: ClaimKey) -> Selector:
     if key in cluster.promised_volumes:
         return cluster.promised_volumes[key].topology
     # A volume for many nodes is tied to the selected one only while it is being made, which no later task will see.
-    if claim.selected_node and claim.access in (Access.ONE_NODE, Access.ONE_POD):
+    if claim.selected_node and claim.access.attaches:
         return on_node(cluster, claim.selected_node)
-    return _new_volume(cluster, cluster.storage_classes.get(claim.storage_class), claim.size)
+    return _new_volume(cluster, cluster.storage_classes.get(claim.storage_class), claim, claim.source)
 
 
-def _new_volume(cluster: Cluster, kind: StorageClass | None, size: int) -> Selector:
+def _new_volume(
+    cluster: Cluster, kind: StorageClass | None, wanted: VolumeClaim | Scratch, source: ClaimKey | None
+) -> Selector:
+    """A driver makes a clone only where its source is. One whose class rules that place out must have another way."""
     if kind is None:
         return ANYWHERE
-    return kind.topology if kind.provisions else _with_space(cluster, kind, size)
+    if not kind.provisions:
+        return _with_space(cluster, kind, wanted)
+    original = cluster.claims.get(source) if source else None
+    volume = cluster.volumes.get(original.volume) if original else None
+    beside = kind.topology & volume.topology if volume else kind.topology
+    return beside if beside.satisfiable else kind.topology
 
 
-def _with_space(cluster: Cluster, kind: StorageClass, size: int) -> Selector:
-    """The nodes with a free volume of that size, or for which the class's driver says that it can make one."""
-    if (kind.name, size) not in cluster.places_for_volumes:
+def _with_space(cluster: Cluster, kind: StorageClass, wanted: VolumeClaim | Scratch) -> Selector:
+    """The nodes with a free volume of that size and mode, or for which the class's driver says that it can make one."""
+    key = (kind.name, wanted.size, wanted.block)
+    if key not in cluster.places_for_volumes:
         if kind.provisions:
-            places = [each.topology for each in cluster.capacities[kind.name] if each.largest >= size]
+            places = [each.topology for each in cluster.capacities[kind.name] if each.largest >= wanted.size]
         else:
-            places = [each.topology for each in cluster.free_volumes[kind.name] if each.size >= size]
-        cluster.places_for_volumes[kind.name, size] = Selector.union(places)
-    return cluster.places_for_volumes[kind.name, size]
+            free = (each for each in cluster.free_volumes[kind.name] if each.block == wanted.block)
+            places = [each.topology for each in free if each.size >= wanted.size]
+        cluster.places_for_volumes[key] = Selector.union(places)
+    return cluster.places_for_volumes[key]
 
 
-def scratch_topology(cluster: Cluster, task: Task) -> Selector:
+def scratch_topology(cluster: Cluster, namespace: str, task: Task) -> Selector:
     """Where the task's generic ephemeral volumes can be made. With no such node, the scheduler is left to say so."""
     selector = ANYWHERE
     for scratch in task.scratch:
-        where = _new_volume(cluster, _class_of(cluster, scratch), scratch.size)
+        where = _new_volume(cluster, _class_of(cluster, scratch), scratch, (namespace, scratch.source))
         selector &= where if where.satisfiable else ANYWHERE
     return selector
 
@@ -87,11 +97,13 @@ def storage_space(cluster: Cluster, namespace: str, task: Task) -> Selector:
         return ANYWHERE
     claims = (cluster.claims.get((namespace, claim.name)) for claim in task.claims)
     unmade = (claim for claim in claims if claim and not (claim.volume or claim.selected_node))
-    wanted = [(cluster.storage_classes.get(claim.storage_class), claim.size) for claim in unmade]
-    wanted += [(_class_of(cluster, scratch), scratch.size) for scratch in task.scratch]
+    wanted: list[tuple[StorageClass | None, VolumeClaim | Scratch]] = [
+        *((cluster.storage_classes.get(claim.storage_class), claim) for claim in unmade),
+        *((_class_of(cluster, scratch), scratch) for scratch in task.scratch),
+    ]
     selector = ANYWHERE
-    for kind, size in wanted:
-        if kind and kind.provisions and (where := _with_space(cluster, kind, size)).satisfiable:
+    for kind, volume in wanted:
+        if kind and kind.provisions and (where := _with_space(cluster, kind, volume)).satisfiable:
             selector &= where
     return selector
 
@@ -118,5 +130,5 @@ def unusable(cluster: Cluster, key: ClaimKey) -> str | None:
     if not kind.waits_for_pod:
         return f"is not bound yet. If that lasts, check the provisioner of StorageClass {kind.name}"
     if not (kind.provisions or _topology(cluster, key).satisfiable):
-        return f"is not bound, and StorageClass {kind.name} has no free volume of its size. Add one"
+        return f"is not bound, and StorageClass {kind.name} has no free volume of its size and mode. Add one"
     return None
