@@ -17,10 +17,10 @@ MAPS = path("v1", "configmaps", "default")
 
 
 class Distant(Client):
-    """Its requests can be held up, so that it never finds the server away."""
+    """A client like the controller's. Its requests can be held up, so that it never finds the server away."""
 
     def __init__(self, connection):
-        super().__init__(connection)
+        super().__init__(connection, retry=False)
         self.open = asyncio.Event()
         self.open.set()
 
