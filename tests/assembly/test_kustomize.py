@@ -1,10 +1,15 @@
 """An overlay is rendered or refused. Its base is never planned in its place."""
 
 import json
+import os
+import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
+from moorage.files.walk import sources_in
+from moorage.schema.limits import Allowance
 from tests.assembly.support import compile_task, core, memories, only_task, planned, remote, run_of, write
 
 pytestmark = pytest.mark.usefixtures("kubectl")
@@ -96,3 +101,71 @@ def test_a_library_may_build_one_version_on_another():
 
 def test_a_librarys_overlay_comes_before_its_base(base):
     assert only_task(write("run.yaml", run_of({"name": "compile"})), "--tasks", "ci") == ("24Gi", "")
+
+
+def test_every_way_to_name_a_file_renders_as_it_does_in_kubectl(base):
+    def builtin(kind, name, **fields):
+        local = {"config.kubernetes.io/local-config": "true"}
+        return {"apiVersion": "builtin", "kind": kind, "metadata": {"name": name, "annotations": local}, **fields}
+
+    def label(name):
+        return {"apiVersion": "tekton.dev/v1", "kind": "Task", "metadata": {"name": "compile", "labels": {name: "y"}}}
+
+    names = [{"path": "metadata/name"}]
+    copied = {"source": {"kind": "ConfigMap", "fieldPath": "data.A"}, "targets": [{"select": {"kind": "Task"}}]}
+    write("ci/all/plugins/z.yaml", builtin("PrefixTransformer", "z", prefix="first-", fieldSpecs=names))
+    write("ci/all/plugins/a.yaml", builtin("PrefixTransformer", "a", prefix="second-", fieldSpecs=names))
+    write("ci/all/plugins/kustomization.yaml", {"resources": ["z.yaml", "a.yaml"]})
+    write("ci/part/kustomization.yaml", {"kind": "Component", "commonAnnotations": {"note": "\N{ROCKET} \\ud83d\n"}})
+    copied["targets"][0] |= {"fieldPaths": ["metadata.labels.copied"], "options": {"create": True}}
+    files = {"a.env": "A=b", "sub/b.txt": "text", "copy.yaml": copied, **{f"{n}.yaml": label(n) for n in "pqr"}}
+    for name, content in files.items():
+        write(f"ci/all/{name}", content)
+    Path("ci/all/link.txt").symlink_to("sub/b.txt")
+    fields = {
+        "Resources": ["../prod/"],
+        "components": ["../part"],
+        "configMapGenerator": [{"name": "c", "envs": ["a.env"], "files": ["sub/b.txt", "key=./link.txt", "link.txt"]}],
+        "patches": [{"path": "p.yaml"}],
+        "patchesStrategicMerge": ["q.yaml", yaml.dump(label("s"))],
+        "replacements": [{"path": "copy.yaml"}],
+        "transformers": [yaml.dump(builtin("PatchTransformer", "p", path="r.yaml")), "plugins"],
+    }
+    write("ci/all/kustomization.yaml", fields)
+
+    (rendered,) = sources_in(["ci/all/kustomization.yaml"], Allowance(), with_bases=False, download=None)
+
+    assert b"second-first-compile" in rendered.text
+    assert rendered.text == subprocess.run(["kubectl", "kustomize", "ci/all"], capture_output=True, check=True).stdout
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({"ci/base/all.yaml": "kind: Task\n"}, "ci/base/all.yaml"),
+        ({"ci/base/kustomization.yaml": "resources: [all.yaml, ../prod]"}, "builds on itself"),
+        ({"ci/base/kustomization.yml": "resources: []"}, "has both kustomization.yaml and kustomization.yml"),
+        ({"ci/base/kustomization.yaml": "resources: [all.yaml"}, "ci/base/kustomization.yaml:"),
+        ({"ci/prod/kustomization.yaml": "resources: [../base/all.yaml]", ".git": ""}, "no file outside the folder"),
+        ({"ci/prod/kustomization.yaml": "resources: [../base, [a]]"}, "an entry of resources is not text"),
+        ({"ci/prod/kustomization.yaml": "resources: [../base]\nresorces: []"}, "resorces is no field"),
+        ({"ci/prod/kustomization.yaml": "- ../base"}, "this is not a map"),
+    ],
+)
+def test_a_fault_is_told_with_the_users_own_names(base, files, words):
+    for name, text in files.items():
+        write(name, text)
+
+    message = planned("ci/prod", exit_code=2)["errors"][0]["message"]
+
+    assert words in message
+    assert "moorage-" not in message
+
+
+def test_a_wrapper_that_needs_the_users_environment_is_passed_over(base, monkeypatch):
+    Path(write("shims/kustomize", '#!/bin/sh\nexec version-manager kustomize "$@"\n')).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path('shims').absolute()}{os.pathsep}{os.environ['PATH']}")
+    assert only_task("ci") == ("24Gi", "")
+
+    monkeypatch.setenv("PATH", str(Path("shims").absolute()))
+    assert "and not a wrapper" in planned("ci", exit_code=2)["errors"][0]["message"]

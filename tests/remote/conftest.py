@@ -68,7 +68,7 @@ async def kubectl():
 def nobody(tmp_path, monkeypatch, server):
     monkeypatch.chdir(tmp_path)
     for name in list(os.environ):
-        if name.lower().endswith("_proxy") or name.startswith("GIT_") or name == "XDG_CONFIG_HOME":
+        if name.lower().endswith("_proxy") or name.startswith(("GIT_", "XDG_", "REGISTRY_AUTH_FILE")):
             monkeypatch.delenv(name)
     for name in ("HOME", "DOCKER_CONFIG", "MOORAGE_CACHE"):
         monkeypatch.setenv(name, str(tmp_path))

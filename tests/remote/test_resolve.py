@@ -9,10 +9,12 @@ import os
 import subprocess
 import tarfile
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 import pytest
 import yaml
 
+from moorage.remote.bases import location_of
 from moorage.remote.request import MAX_BYTES
 from tests.assembly.support import compile_task, invoke, memories, only_task, planned, remote, run_of, write
 from tests.tekton.builders import task, tekton
@@ -62,8 +64,7 @@ def test_the_tasks_of_a_pipeline_that_an_annotation_fetches_are_beside_it(server
     assert only_task(path, "--resolve") == ("24Gi", "")
 
 
-def test_kustomize_may_then_download_a_base(server, monkeypatch, kubectl):
-    monkeypatch.setenv("PATH", f"{kubectl.parent}{os.pathsep}{os.environ['PATH']}")
+def test_a_file_that_a_kustomization_names_is_then_fetched(server, with_kubectl):
     server.routes["/t.yaml"] = TASK
     write("ci/run.yaml", run_of({"name": "compile"}))
     write("ci/kustomization.yaml", {"resources": ["run.yaml", f"{server.url}/t.yaml"]})
@@ -253,7 +254,8 @@ def first_commit(server):
         sent = handler.rfile.read(int(handler.headers["Content-Length"] or 0))
         output = subprocess.run(["git", "http-backend"], input=sent, env=env, capture_output=True).stdout
         head, _, body = output.partition(b"\r\n\r\n")
-        return 200, dict(line.split(": ", 1) for line in head.decode().splitlines()), body
+        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
+        return int(headers.pop("Status", "200")[:3]), headers, body
 
     server.otherwise = backend
     write("ci/tasks.git/task/t.yaml", compile_task("1Gi"))
@@ -299,3 +301,189 @@ def test_a_terminal_gets_a_progress_bar_and_a_log_gets_none(server, monkeypatch)
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
     assert "Fetching remote definitions" in invoke(path, "--resolve").stderr
+
+
+@pytest.fixture
+def with_kubectl(monkeypatch, kubectl):
+    monkeypatch.setenv("PATH", f"{kubectl.parent}{os.pathsep}{os.environ['PATH']}")
+
+
+def overlay_of(address):
+    write("mine/run.yaml", run_of({"name": "compile"}))
+    write("mine/kustomization.yaml", {"resources": ["run.yaml", address]})
+    return "mine"
+
+
+def commit(**files):
+    for name, content in files.items():
+        write(f"ci/tasks.git/{name}/kustomization.yaml", content)
+    git("add", ".")
+    git("commit", "-m", "more")
+
+
+def script(name):
+    Path(write(name, f"#!/bin/sh\necho >> {Path.cwd()}/ran\n")).chmod(0o755)
+    return Path(name).absolute()
+
+
+@pytest.mark.parametrize("form", ["tasks.git//prod?ref=main", "tasks.git/prod", "tasks.git/alias?version=main"])
+def test_a_remote_base_is_fetched_with_what_it_builds_on(server, first_commit, with_kubectl, form):
+    Path("ci/tasks.git/alias").symlink_to("prod")
+    commit(task={"resources": ["t.yaml"]}, prod={"resources": ["../task"]})
+
+    assert only_task(overlay_of(f"{server.url}/ci/{form}"), "--resolve") == ("24Gi", "")
+
+
+@pytest.mark.parametrize("entry", ["UP", "link", "absolute", "file://HERE/ci/tasks.git//task"])
+def test_a_remote_base_reads_nothing_of_this_machine(server, first_commit, with_kubectl, entry):
+    write("mine/secret/t.yaml", compile_task("77Gi"))
+    secret = Path(write("mine/secret/kustomization.yaml", {"resources": ["t.yaml"]})).absolute().parent
+    up = "../" * 20 + str(secret).lstrip("/")
+    entry = entry.replace("UP", up).replace("HERE", str(Path.cwd()))
+    commit(task={"resources": ["t.yaml"]}, prod={"resources": [entry]})
+    Path("ci/tasks.git/prod/link").symlink_to(up)
+    Path("ci/tasks.git/prod/absolute").symlink_to(secret)
+    commit()
+
+    path = overlay_of(f"{server.url}/ci/tasks.git//prod") + "/kustomization.yaml"
+    (error,) = planned(path, "--resolve", exit_code=2)["errors"]
+
+    assert ("over HTTP or SSH" if "://" in entry else "leads outside the repository") in error["message"]
+
+
+@pytest.mark.parametrize("address", ["file://HERE/ci/tasks.git", "URL/ci/tasks.git"])
+def test_a_ref_is_never_an_option_of_git(server, first_commit, with_kubectl, address):
+    address = address.replace("HERE", str(Path.cwd())).replace("URL", server.url)
+
+    report = planned(overlay_of(f"{address}?ref=--upload-pack={script('program')}"), "--resolve", exit_code=2)
+
+    assert not Path("ran").exists()
+    assert "cannot be fetched" in report["errors"][0]["message"]
+    assert not any("git-upload-pack" in path or "info/refs" in path for path, _ in server.seen)
+
+
+def test_a_remote_base_sets_off_no_filter_or_hook_of_the_users(server, first_commit, with_kubectl):
+    write("ci/tasks.git/.gitattributes", "* filter=mine\n")
+    commit(task={"resources": ["t.yaml"]})
+    hooks = script("hooks/post-checkout").parent
+    write(".gitconfig", f'[filter "mine"]\nsmudge = {script("program")}\n[core]\nhooksPath = {hooks}\n')
+
+    assert only_task(overlay_of(f"{server.url}/ci/tasks.git//task"), "--resolve") == ("24Gi", "")
+    assert not Path("ran").exists()
+
+
+def test_git_takes_no_program_from_the_files(server, monkeypatch):
+    script("bin/git")
+    monkeypatch.setenv("PATH", f"bin{os.pathsep}{os.environ['PATH']}")
+
+    assert "git says" in resolved(remote("git", url=server.url, pathInRepo="t.yaml"))[1]
+    assert "not allowed" in resolved(remote("git", url=f"ext::{script('program')}", pathInRepo="t.yaml"))[1]
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("path", ["../run.yaml", "out/run.yaml"])
+def test_the_git_resolver_stays_in_its_repository(server, first_commit, path):
+    Path("ci/tasks.git/out").symlink_to(Path.cwd())
+    commit()
+
+    assert "leads outside" in resolved(remote("git", url=f"{server.url}/ci/tasks.git", pathInRepo=path))[1]
+
+
+@pytest.mark.parametrize(
+    ("address", "location"),
+    [
+        ("github.com/ci/tasks/base?ref=v1", ("https://github.com/ci/tasks", "v1", "base")),
+        ("git@example.com:ci/tasks.git/a/b", ("git@example.com:ci/tasks.git", "HEAD", "a/b")),
+        ("git::https://example.com/a/b/c//d?version=1&timeout=9", ("https://example.com/a/b/c", "1", "d")),
+        ("ssh://git@example.com:22/ci/tasks", ("ssh://git@example.com:22/ci/tasks", "HEAD", "")),
+        ("https://example.com/org/project/_git/tasks/a", ("https://example.com/org/project/_git/tasks", "HEAD", "a")),
+        ("file:///ci/tasks", None),
+    ],
+)
+def test_the_address_of_a_base_is_read_as_kustomize_reads_it(address, location):
+    assert location_of(address) == location
+
+
+def guarded_registry(server, admits):
+    """Its token service gives a token to a request that `admits` takes."""
+    routes, _ = bundle(packed(TASK))
+    challenge = {"WWW-Authenticate": f'Bearer realm="{server.url}/token",service="r",scope="repository:ci/tasks:pull"'}
+    server.routes["/token"] = lambda handler: (200, {}, b'{"access_token": "t"}') if admits(handler) else (401, {}, b"")
+    server.otherwise = lambda handler: (
+        (200, {}, routes[handler.path]) if handler.headers["Authorization"] == "Bearer t" else (401, challenge, b"")
+    )
+    return remote("bundles", bundle=f"{server.host}/ci/tasks:1", name="compile")
+
+
+def test_an_identity_token_is_exchanged_for_the_registrys(server):
+    def admits(handler):
+        form = dict(parse_qsl(handler.rfile.read(int(handler.headers["Content-Length"] or 0)).decode()))
+        wanted = {"grant_type": "refresh_token", "refresh_token": "mine", "scope": "repository:ci/tasks:pull"}
+        return handler.command == "POST" and wanted.items() <= form.items()
+
+    write("config.json", json.dumps({"auths": {server.host: {"auth": "MDAwMDo=", "identitytoken": "mine"}}}))
+
+    assert resolved(guarded_registry(server, admits)) == ("24Gi", "")
+
+
+def test_an_identity_token_follows_no_redirect(server, other):
+    write("config.json", json.dumps({"auths": {server.host: {"identitytoken": "mine"}}}))
+    ref = guarded_registry(server, bool)
+    server.routes["/token"] = lambda _: (307, {"Location": f"{other.url}/token"}, b"")
+
+    assert "status 307" in resolved(ref)[1]
+    assert other.seen == []
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "file"),
+    [
+        ("REGISTRY_AUTH_FILE", "logins.json", "logins.json"),
+        ("XDG_RUNTIME_DIR", "run", "run/containers/auth.json"),
+        ("HOME", ".", ".config/containers/auth.json"),
+    ],
+)
+@pytest.mark.parametrize("part", ["", "/ci"])
+def test_podmans_login_is_used_where_docker_has_none(server, monkeypatch, variable, value, file, part):
+    monkeypatch.setenv(variable, str(Path(value).absolute()))
+    write("config.json", json.dumps({"auths": {"elsewhere.example": {"auth": "YTpi"}}}))
+    write(file, json.dumps({"auths": {f"{server.host}/other": {"auth": "YTpi"}, server.host + part: {"auth": LOGIN}}}))
+
+    ref = guarded_registry(server, lambda handler: handler.headers["Authorization"] == f"Basic {LOGIN}")
+
+    assert resolved(ref) == ("24Gi", "")
+
+
+@pytest.mark.parametrize(
+    ("resolver", "values", "words"),
+    [
+        ("bundles", {"kind": "pipeline"}, "unless the parameter kind is task"),
+        ("hub", {"kind": "Task", "version": "0.1"}, "unless the parameter kind is task"),
+        ("hub", {}, "no parameter version"),
+        ("hub", {"version": "0.2.0-rc1"}, "has no version 0.2.0-rc1"),
+        ("hub", {"version": "0.1", "type": "Tekton"}, "not artifact or tekton"),
+    ],
+)
+def test_what_tektons_resolver_would_refuse_is_unknown(server, resolver, values, words):
+    server.routes, _ = bundle(packed(TASK))
+    listing = [{"version": "0.1.0"}, {"version": "0.2.0-rc1", "prerelease": True}]
+    answer = json.dumps({"available_versions": listing, "data": {"manifestRaw": TASK.decode()}}).encode()
+    server.otherwise = answer
+
+    memory, unknown = resolved(remote(resolver, bundle=f"{server.host}/ci/tasks:1", name="compile", **values))
+
+    assert (memory, words in unknown) == (None, True)
+
+
+def test_a_pipeline_from_a_hub_needs_its_kind_unless_an_annotation_names_it(server):
+    pipeline = yaml.dump(tekton("Pipeline", "p", {"tasks": [task("a", taskSpec=compile_task("24Gi")["spec"])]}))
+    answer = json.dumps({"available_versions": [{"version": "0.1.0"}], "data": {"manifestRaw": pipeline}}).encode()
+    package = "/api/v1/packages/tekton-pipeline/tekton-catalog-pipelines/p"
+    server.routes |= {package: answer, f"{package}/0.1.0": answer}
+
+    def memories_with(ref, **meta):
+        return memories(planned(write("r.yaml", tekton("PipelineRun", "r", {"pipelineRef": ref}, **meta)), "--resolve"))
+
+    assert memories_with(remote("hub", name="p", version="0.1")) == []
+    assert memories_with(remote("hub", name="p", version="0.1", kind="pipeline")) == ["24Gi"]
+    assert memories_with({"name": "p"}, annotations={"pipelinesascode.tekton.dev/pipeline": "p"}) == ["24Gi"]

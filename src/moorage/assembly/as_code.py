@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from moorage.files.documents import Document, dig
-from moorage.files.placeholders import PIPELINES_AS_CODE, TEKTON_FOLDER
+from moorage.files.placeholders import PIPELINES_AS_CODE
+from moorage.files.repository import TEKTON_FOLDER, Repository
 from moorage.tekton.schema import Param, Ref
 
 _KEY = re.compile(rf"{re.escape(PIPELINES_AS_CODE)}(?:(task)(?:-[0-9]+)?|(pipeline))")
@@ -33,7 +34,8 @@ class Entry(NamedTuple):
         catalog, _, entry = self.location.rpartition("://")
         name, _, version = entry.partition(":")
         # Only the cluster knows where a catalog of its own is.
-        return Ref(resolver=catalog or "hub", params=[Param("name", name), Param("version", version)])
+        params = [Param("kind", self.kind.lower()), Param("name", name), Param("version", version)]
+        return Ref(resolver=catalog or "hub", params=params)
 
 
 def is_as_code(document: Document) -> bool:
@@ -57,11 +59,12 @@ def entries_of(holder: Document, fetched_from: str = "") -> list[Entry]:
     return entries
 
 
-def repository_of(run: Document) -> Path:
-    """The folder that has `.tekton`, or else the root of the checkout, or else the present folder."""
-    folders = Path(*run.source.parts).parents
-    roots = [folder.parent for folder in folders if folder.name == TEKTON_FOLDER]
-    return next(iter(roots or [folder for folder in folders if (folder / ".git").exists()]), Path.cwd())
+def repository_of(run: Document) -> Repository | None:
+    """Its paths start at the folder that has `.tekton`, or else at the root of the repository that it was given in."""
+    if (root := run.source.root) is None:
+        return None
+    holders = (each.parent.resolve() for each in Path(*run.source.parts).parents if each.name == TEKTON_FOLDER)
+    return Repository(next((holder for holder in holders if holder.is_relative_to(root)), root))
 
 
 def _annotations(document: Document) -> dict[str, object]:

@@ -1,9 +1,7 @@
 """All the Tasks, Pipelines and StepActions that one command can draw on."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from moorage.assembly.as_code import Entry, in_tekton_folder
 from moorage.assembly.fetched import Fetched
@@ -11,6 +9,7 @@ from moorage.assembly.shelf import Shelf
 from moorage.files.documents import Document, dig
 from moorage.files.errors import FileError
 from moorage.files.reader import Reader
+from moorage.files.repository import Outside, Repository
 from moorage.model.wording import listed
 from moorage.schema.checker import dotted
 from moorage.tekton.strays import stray_fields, without
@@ -31,7 +30,7 @@ class Definitions:
         self.library = Shelf(library)
         self.loose = Shelf(loose)
         self.outside_tekton_folder = Shelf(document for document in loose if not in_tekton_folder(document))
-        self._files: dict[Path, list[Document] | FileError] = {}
+        self._files: dict[str, list[Document] | FileError] = {}
         self._decoded: dict[Document, Document] = {}
 
     def named(self, kind: str, namespace: str, name: str) -> list[Document]:
@@ -39,18 +38,19 @@ class Definitions:
         found = self._given.get((kind, name), ())
         return [document for document in found if _is_loose(document) or document.namespace == namespace]
 
-    def in_repository(self, entry: Entry, root: Path) -> Document | None:
+    def in_repository(self, entry: Entry, repository: Repository | None) -> Document | None:
         """None where this checkout has no such file."""
-        file = Path(os.path.realpath(root / entry.location.lstrip("/").replace("\0", "")))
         key = ("metadata", "annotations", entry.key)
-        if not file.is_relative_to(os.path.realpath(root)):
-            raise entry.holder.error(key, f"{entry.location} is outside the repository. Give a path from its root.")
-        if not os.path.isfile(file):  # noqa: PTH113 - it never raises
+        try:
+            place = repository and repository.find(str(repository.root), entry.location.lstrip("/"))
+        except Outside:
+            problem = f"{entry.location} is outside the repository. Give a path from its root."
+            raise entry.holder.error(key, problem) from None
+        if not (repository and place) or place[1]:
             return None
-        if file not in self._files:
+        if (file := place[0]) not in self._files:
             try:
-                shown = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
-                self._files[file] = self._reader.definitions_in(str(shown))
+                self._files[file] = self._reader.definitions_in(repository.shown(file))
             except FileError as error:
                 self._files[file] = error
         if isinstance(found := self._files[file], FileError):

@@ -1,13 +1,22 @@
 """The remote definitions of one command. A prediction only notes what it lacks, so that many are fetched at once."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from moorage.files.documents import Document
 from moorage.files.errors import FileError
 from moorage.files.reader import Reader
+from moorage.files.repository import Download
 from moorage.remote.request import MAX_REQUESTS, FetchError, Request
 
 Fetch = Callable[[Sequence[Request]], Iterable[tuple[Request, bytes | FetchError]]]
+
+
+class Network(NamedTuple):
+    """All that can reach another machine. Without `--resolve` there is none."""
+
+    fetch: Fetch
+    download: Download
 
 
 class Fetched:

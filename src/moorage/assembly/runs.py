@@ -10,7 +10,7 @@ import msgspec
 from moorage.assembly.as_code import is_as_code
 from moorage.assembly.definitions import Definitions, decoded
 from moorage.assembly.environments import Environments, Surroundings
-from moorage.assembly.fetched import Fetch, Fetched
+from moorage.assembly.fetched import Fetched, Network
 from moorage.assembly.lookup import AS_CODE, Lookup
 from moorage.files import runs
 from moorage.files.documents import Document, dig, maps_in
@@ -59,8 +59,8 @@ class Outcomes:
 class Assembly:
     """Predictions are made from objects as the user spelled them, so that errors can point into the files."""
 
-    def __init__(self, paths: Sequence[str], tasks: Sequence[str], fetch: Fetch | None = None) -> None:
-        self._reader = reader = Reader(download=fetch is not None)
+    def __init__(self, paths: Sequence[str], tasks: Sequence[str], network: Network | None = None) -> None:
+        self._reader = reader = Reader(download=network.download if network else None)
         self.documents = [
             decoded(document, AS_CODE) if document.kind != "TaskRun" and is_as_code(document) else document
             for document in reader.objects(paths)
@@ -69,7 +69,8 @@ class Assembly:
         """By the identity of a manifest, the document that it was made from."""
         given = [document for document in self.documents if document.kind in DEFINITIONS]
         self._pipelines = [document for document in given if document.kind == "Pipeline" and not document.fault]
-        self._definitions = Definitions(reader, given, reader.library(tasks), fetch and Fetched(reader, fetch))
+        fetched = Fetched(reader, network.fetch) if network else None
+        self._definitions = Definitions(reader, given, reader.library(tasks), fetched)
         self._environments = Environments([d for d in self.documents if d.kind not in (*DEFINITIONS, *RUNS)])
         self.errors = reader.errors
         """Of what could not even be read."""

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from moorage.files.documents import DEFAULT_NAMESPACE
 from moorage.files.errors import FileError
+from moorage.files.repository import TEKTON_FOLDER
 from moorage.files.source import Source
 from moorage.schema.limits import MAX_REWRITES
 
 MADE_UP = "placeholder-"
 """Starts every made-up value, so that what depends on one can be told."""
-TEKTON_FOLDER = ".tekton"
 PIPELINES_AS_CODE = "pipelinesascode.tekton.dev/"
 
 _PLACEHOLDER = re.compile(rb"\{\{ *(cel:[^}\n]{1,500}?|[A-Za-z_][\w.\-\[\]'\"]{1,200}) *\}\}")

@@ -11,8 +11,9 @@ from moorage.files import placeholders, settings, triggers
 from moorage.files.documents import Document, dig, maps_in, objects_in
 from moorage.files.errors import FileError, UnrelatedError
 from moorage.files.kinds import CLUSTER_SCOPED, DEFINITIONS, RUNS, SANDBOX, is_used, may_bear_on_placement
-from moorage.files.kustomize import is_kustomization
+from moorage.files.kustomize.graph import is_kustomization
 from moorage.files.parse import parse
+from moorage.files.repository import Download
 from moorage.files.source import Source, read_file, read_stream
 from moorage.files.walk import sources_in
 from moorage.model.errors import Manifest
@@ -30,8 +31,8 @@ _GENERATED_PREFIX_LENGTH = 58
 class Reader:
     """Reads the files of one command, under one set of limits, and collects what the user should be told."""
 
-    def __init__(self, *, download: bool = False) -> None:
-        """`download` lets kustomize fetch remote bases."""
+    def __init__(self, *, download: Download | None = None) -> None:
+        """`download` fetches the remote bases of kustomizations."""
         self._download = download
         self._current: Source | None = None
         """The file that is being read."""

@@ -24,6 +24,8 @@ class Source:
     """False for a file that was found in a folder, which need not be meant for Kubernetes."""
     base: bool = False
     """Whether it is what a kustomization renders that another one builds on."""
+    root: Path | None = None
+    """Of the repository that it was given in. The paths in a text that has none lead nowhere."""
 
     @cached_property
     def parts(self) -> tuple[str, ...]:

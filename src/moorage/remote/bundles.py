@@ -11,8 +11,9 @@ from docker import auth, errors
 from docker.utils import parse_repository_tag
 from msgspec import Struct
 
-from moorage.remote.request import MAX_BYTES, FetchError, Request, too_large
-from moorage.remote.web import Answer, basic, get, is_loopback, verified
+from moorage.remote.logins import login_for
+from moorage.remote.request import DEFAULT_KIND, MAX_BYTES, FetchError, Request, too_large
+from moorage.remote.web import Answer, basic, get, is_loopback, post_secret, verified
 
 _KIND = "dev.tekton.image.kind"
 _NAME = "dev.tekton.image.name"
@@ -41,6 +42,7 @@ class _Token(Struct):
 
 
 def fetch_bundle(request: Request, deadline: float) -> bytes:
+    kind = request.checked_kind(request.get("kind", DEFAULT_KIND).lower())
     image, _, digest = request.need("bundle").partition("@")
     name, tag = parse_repository_tag(image)
     try:
@@ -50,9 +52,9 @@ def fetch_bundle(request: Request, deadline: float) -> bytes:
             if all(entry.platform.get(key, value) == value for key, value in _PLATFORM.items()):
                 manifest = repository.manifest(entry.digest)
                 break
-        wanted = request.kind.lower(), request.need("name")
+        wanted = kind, request.need("name")
         for layer in manifest.layers:
-            if (layer.annotations.get(_KIND), layer.annotations.get(_NAME)) == wanted:
+            if (layer.annotations.get(_KIND, "").lower(), layer.annotations.get(_NAME)) == wanted:
                 return _unpacked(repository.blob(layer.digest))
     except errors.DockerException as error:
         raise FetchError(str(error)) from None
@@ -69,6 +71,7 @@ class _Repository:
         if address.netloc != host or address.username is not None:
             raise FetchError(f"{host} is not the name of a registry")
         self._url = f"{'http' if is_loopback(address.hostname or '') else 'https'}://{host}/v2/{path}"
+        self._path = path
         self._deadline = deadline
         self._authorization = ""
 
@@ -94,18 +97,24 @@ class _Repository:
         return answer
 
     def _answer(self, challenge: str) -> str:
-        entry = {k.lower(): v for k, v in (auth.load_config().resolve_authconfig(self._registry) or {}).items()}
-        login = basic((entry["username"], entry["password"]) if entry.get("password") else None)
+        login = login_for(self._registry, self._path)
         scheme, _, rest = challenge.partition(" ")
         if scheme.lower() != "bearer":
-            return login
+            return basic(login.password)
         fields = parse_keqv_list(parse_http_list(rest))
-        query = urlencode({key: value for key, value in fields.items() if key in ("service", "scope")})
-        answer = get(f"{fields.get('realm')}?{query}", self._deadline, login)
+        realm = fields.get("realm", "")
+        wanted: dict[str, str] = {key: fields[key] for key in ("service", "scope") if key in fields}
+        answer = None
+        if login.identity_token:
+            grant = {"grant_type": "refresh_token", "refresh_token": login.identity_token, "client_id": "moorage"}
+            answer = post_secret(realm, self._deadline, wanted | grant)
+        # Not every registry has OAuth.
+        if answer is None or answer.status == 404:
+            answer = get(f"{realm}?{urlencode(wanted)}", self._deadline, basic(login.password))
         if answer.status in (401, 403):
             raise self._denied()
         token: _Token = answer.decoded(_Token)
-        return f"Bearer {token.token or token.access_token}"
+        return f"Bearer {token.access_token or token.token}"
 
     def _denied(self) -> FetchError:
         return FetchError(f"the registry denies access, so `docker login {self._registry}` may be needed")

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from msgspec import Struct, field
 
 from moorage.remote import versions
-from moorage.remote.request import FetchError, Request
+from moorage.remote.request import DEFAULT_KIND, FetchError, Request
 from moorage.remote.web import get_as_user
 
 ARTIFACT_HUB = "https://artifacthub.io"
@@ -31,26 +31,38 @@ class _Package(Struct):
 
 
 def fetch_from_hub(request: Request, deadline: float) -> bytes:
-    own_hub = request.get("type", "artifact") == "tekton"
+    if (hub := request.get("type", "artifact")) not in ("artifact", "tekton"):
+        raise FetchError(f"the parameter type is {hub!r}, and not artifact or tekton")
+    own_hub = hub == "tekton"
     url = _package_url(request, own_hub=own_hub)
-    # Pipelines-as-Code takes the newest where its annotation names no version.
+    if "version" not in dict(request.params):
+        raise FetchError("the reference has no parameter version")
+    # It is empty where an annotation of Pipelines-as-Code names none, which means the newest.
     version = request.get("version", ">= 0")
-    if versions.is_constraint(version):
+    if versions.is_constraint(version) or versions.is_prerelease(version):
         listing: _Package = get_as_user(url, deadline).decoded(_Package)
-        released = (each.version for each in listing.available_versions or listing.data.versions if not each.prerelease)
-        allowed = [each for each in map(versions.version_of, released) if versions.allows(version, each)]
-        if not allowed:
-            raise FetchError(f"the hub has no version {version}")
-        # Artifact Hub's versions have three numbers, and Tekton Hub's have two.
-        version = versions.spelled(max(map(versions.padded, allowed))[: 2 if own_hub else 3])
+        released = [each.version for each in listing.available_versions or listing.data.versions if not each.prerelease]
+        version = _chosen(version, released, numbers=2 if own_hub else 3)
     url += f"/{quote(version, safe='')}" + ("/yaml" if own_hub else "")
     data: _Data = get_as_user(url, deadline).decoded(_Package).data
     return (data.manifest or data.yaml).encode()
 
 
+def _chosen(wanted: str, released: list[str], numbers: int) -> str:
+    """Artifact Hub's versions have three numbers, and Tekton Hub's have two."""
+    if versions.is_prerelease(wanted):
+        if wanted in released:
+            return wanted
+    elif allowed := [each for each in map(versions.version_of, released) if versions.allows(wanted, each)]:
+        return versions.spelled(max(map(versions.padded, allowed))[:numbers])
+    raise FetchError(f"the hub has no version {wanted}")
+
+
 def _package_url(request: Request, *, own_hub: bool) -> str:
     """The variables and the default catalogs are those of Tekton's resolver."""
-    kind, name = request.kind.lower(), quote(request.need("name"), safe="")
+    kind, name = request.checked_kind(request.get("kind", DEFAULT_KIND)), quote(request.need("name"), safe="")
+    if kind == "stepaction" and not own_hub:
+        request.need("catalog")
     catalog = quote(request.get("catalog", "Tekton" if own_hub else f"tekton-catalog-{kind}s"), safe="")
     if not own_hub:
         hub = request.get("url") or os.environ.get("ARTIFACT_HUB_API") or ARTIFACT_HUB

@@ -4,6 +4,8 @@ import re
 from typing import NamedTuple
 
 RESOLVERS = ("bundles", "git", "http", "hub")
+DEFAULT_KIND = "task"
+"""Of the bundles and hub resolvers, as Tekton is released."""
 
 MAX_BYTES = 4 * 2**20
 """Of one answer, unpacked. Tekton passes a definition on in an object, and etcd stores none this large."""
@@ -15,7 +17,7 @@ MAX_REQUESTS = 1000
 """Of one command."""
 
 
-class FetchError(Exception):
+class FetchError(OSError):
     """The message is the cause, as a phrase."""
 
 
@@ -31,6 +33,12 @@ class Request(NamedTuple):
         if value := self.get(name):
             return value
         raise FetchError(f"the reference has no parameter {name}")
+
+    def checked_kind(self, kind: str) -> str:
+        """A resolver is not told what refers to it. It fetches what its parameter `kind` says, which must then fit."""
+        if kind != self.kind.lower():
+            raise FetchError(f"Tekton would look for a {kind!r}, unless the parameter kind is {self.kind.lower()}")
+        return kind
 
     @property
     def label(self) -> str:

@@ -21,6 +21,11 @@ def is_constraint(text: str) -> bool:
     return all(_CLAUSE.fullmatch(clause) for clause in text.split(","))
 
 
+def is_prerelease(text: str) -> bool:
+    """Such as `1.0.0-rc1`. Tekton takes one only where the hub lists it without marking it as such."""
+    return re.fullmatch(rf"{NUMBER}-[\w.~-]+", text) is not None
+
+
 def allows(constraint: str, version: Version) -> bool:
     for operator, number in _CLAUSE.findall(constraint):
         bound = version_of(number)

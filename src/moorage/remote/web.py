@@ -58,13 +58,31 @@ def get(url: str, deadline: float, authorization: str = "", accept: str = "*/*")
     raise FetchError(f"it is redirected more than {_MAX_REDIRECTS} times")
 
 
-def _once(session: requests.Session, url: str, headers: dict[str, str], deadline: float) -> Answer:
+def post_secret(url: str, deadline: float, form: dict[str, str]) -> Answer:
+    """It follows no redirect, and is sent in clear text only to this machine."""
+    if not is_private(url):
+        raise FetchError(f"{url} asks for a login without HTTPS")
+    with _Session() as session:
+        return _once(session, url, {}, deadline, form)
+
+
+def _once(
+    session: requests.Session, url: str, headers: dict[str, str], deadline: float, form: dict[str, str] | None = None
+) -> Answer:
     if (left := deadline - time.monotonic()) <= 0:
         raise too_slow()
     body = bytearray()
     try:
         # With an `auth` of its own, requests looks for no other.
-        with session.get(url, headers=headers, auth=lambda request: request, timeout=left, stream=True) as response:
+        with session.request(
+            "POST" if form else "GET",
+            url,
+            data=form,
+            headers=headers,
+            auth=lambda request: request,
+            timeout=left,
+            stream=True,
+        ) as response:
             for chunk in response.iter_content(2**16):
                 body += chunk
                 if len(body) > MAX_BYTES:

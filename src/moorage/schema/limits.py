@@ -22,8 +22,6 @@ MAX_ALIASED_BYTES = 8 * MIB
 """The text that aliases and template parameters stand for, in all files together."""
 MAX_ERRORS = 20
 """Of syntax in one file, and likewise keys that one document gives twice."""
-RENDER_SECONDS = 60
-"""For one kustomization."""
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """`moorage plan`: each run's groups and peaks, from files, with no cluster."""
 
+from contextlib import nullcontext
 from enum import StrEnum
 from typing import Annotated
 
@@ -36,9 +37,10 @@ def plan(
     from moorage.cli.plan.report import make_report
 
     if resolve:
-        from moorage.cli.plan.fetching import fetch
+        from moorage.cli.plan.fetching import network
 
-    report = make_report(paths, tasks or (), coschedule, fetch if resolve else None)
+    with network() if resolve else nullcontext() as reach:
+        report = make_report(paths, tasks or (), coschedule, reach)
     ending = ""
     if output in (PlanFormat.JSON, PlanFormat.YAML):
         from moorage.cli.plan.data import as_data

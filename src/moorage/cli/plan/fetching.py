@@ -1,18 +1,32 @@
 """`--resolve`, with its progress bar."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
+from moorage.assembly.fetched import Network
 from moorage.files.cache import cache_folder
+from moorage.remote.bases import Bases
 from moorage.remote.cache import Cache
 from moorage.remote.fetcher import Outcome, fetch_all
+from moorage.remote.git import Commits
 from moorage.remote.request import Request
 
 
-def fetch(requests: Sequence[Request]) -> Iterator[Outcome]:
+@contextmanager
+def network() -> Iterator[Network]:
+    with tempfile.TemporaryDirectory(prefix="moorage-git-", ignore_cleanup_errors=True) as folder:
+        commits = Commits(Path(folder).resolve())
+        yield Network(partial(_fetch, commits), Bases(commits).download)
+
+
+def _fetch(commits: Commits, requests: Sequence[Request]) -> Iterator[Outcome]:
     console = Console(stderr=True)
     columns = "Fetching remote definitions", BarColumn(), MofNCompleteColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        yield from progress.track(fetch_all(requests, Cache(cache_folder() / "remote")), total=len(requests))
+        yield from progress.track(fetch_all(requests, Cache(cache_folder() / "remote"), commits), total=len(requests))

@@ -7,7 +7,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from moorage.assembly.environments import Surroundings
-from moorage.assembly.fetched import Fetch
+from moorage.assembly.fetched import Network
 from moorage.assembly.runs import Assembly, Predicted, Refused
 from moorage.files.documents import Document, dig, maps_in
 from moorage.files.errors import FileError
@@ -44,8 +44,10 @@ class Report:
         return int(any(each.problems or (strict and each.unknowns) for each in self.forecasts))
 
 
-def make_report(paths: Sequence[str], tasks: Sequence[str], mode: Mode | None, fetch: Fetch | None = None) -> Report:
-    assembly = Assembly(paths, tasks, fetch)
+def make_report(
+    paths: Sequence[str], tasks: Sequence[str], mode: Mode | None, network: Network | None = None
+) -> Report:
+    assembly = Assembly(paths, tasks, network)
     outcomes = assembly.predict_all(task_runs=True)
     notes = assembly.notes(outcomes)
     errors = {str(error): error for error in (*assembly.errors, *(each.error for each in outcomes.refused))}
