@@ -77,7 +77,6 @@ async def test_claims_are_shared_as_their_access_modes_allow(sandbox):
 
 async def test_provisioner_sets_how_far_a_volume_reaches(sandbox):
     provisioners = {"any": ANYWHERE, "zonal": ZONAL, "local": LOCAL, "cloud": "ebs.csi.aws.com"}
-    provisioners["old"] = "kubernetes.io/glusterfs"
     await sandbox.apply(node("n1", zone="b"))
     for name, provisioner in provisioners.items():
         await sandbox.apply(storage_class(name, provisioner, default=False), claim(name, storageClassName=name))
@@ -87,7 +86,7 @@ async def test_provisioner_sets_how_far_a_volume_reaches(sandbox):
 
     zone = "topology.kubernetes.io/zone=b"
     reach = {volume["spec"]["storageClassName"]: str(reach_of(volume)) for volume in sandbox.view.volumes}
-    assert reach == {"any": "any node", "zonal": zone, "local": "kubernetes.io/hostname=n1", "cloud": zone, "old": zone}
+    assert reach == {"any": "any node", "zonal": zone, "local": "kubernetes.io/hostname=n1", "cloud": zone}
 
 
 async def test_volume_cannot_be_mounted_outside_its_zone_and_goes_with_its_claim(sandbox):

@@ -6,17 +6,27 @@ from moorage.kube.client import ApiError
 from moorage.kube.paths import path, path_of
 from moorage.model.errors import Manifest, ObjectError
 from moorage.sandbox.cluster import Sandbox
+from moorage.sandbox.names import ZONAL
 from moorage.sandbox.nodes import registered
 from moorage.sandbox.specs import Path, field_path
+from moorage.sandbox.volumes import NO_PROVISIONER
 
 TEKTON_NAMESPACE = "tekton-pipelines"
 TEKTON_SETTINGS = ("config-defaults", "feature-flags")
 # Every cluster has some of these already.
 BUILT_IN = ("Namespace", "ServiceAccount", "ConfigMap", "PriorityClass")
+_IN_TREE = "kubernetes.io/"
 
 
 def is_tekton_setting(obj: Manifest) -> bool:
     return bool(obj["kind"] == "ConfigMap" and obj["metadata"]["name"] in TEKTON_SETTINGS)
+
+
+def configures_tekton(obj: Manifest) -> bool:
+    """Other than by its settings. The real Tekton would take from such an object, say, a file to write its log to."""
+    if obj["kind"] not in ("ConfigMap", "Secret") or is_tekton_setting(obj):
+        return False
+    return obj["metadata"].get("namespace") in (TEKTON_NAMESPACE, f"{TEKTON_NAMESPACE}-resolvers")
 
 
 async def create(
@@ -33,11 +43,23 @@ async def create(
                 path("v1", "configmaps", TEKTON_NAMESPACE, obj["metadata"]["name"]), {"data": data}
             )
         else:
-            await _create_or_merge(sandbox, obj)
+            await _create_or_merge(sandbox, _disarmed(obj))
     except ApiError as error:
         # A quota that is full now, or a name that is taken, may be free by the object's time.
         if not (dry_run and (error.status == 409 or "exceeded quota" in error.message)):
             raise refused(error, source or obj, within) from error
+
+
+def _disarmed(obj: Manifest) -> Manifest:
+    """The controller manager is real, and so are its volume plugins. No object may give them anything to do.
+
+    They would delete the folder of a hostPath volume on this machine, and call the servers that a class names.
+    """
+    if obj["kind"] == "PersistentVolume" and not obj["spec"].get("csi"):
+        return obj | {"spec": obj["spec"] | {"persistentVolumeReclaimPolicy": "Retain"}}
+    if obj["kind"] == "StorageClass" and obj["provisioner"].startswith(_IN_TREE):
+        return obj if obj["provisioner"] == NO_PROVISIONER else obj | {"provisioner": ZONAL}
+    return obj
 
 
 async def _create_or_merge(sandbox: Sandbox, obj: Manifest) -> None:

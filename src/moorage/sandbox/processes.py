@@ -130,13 +130,18 @@ class Workshop:
             process.kill()
         self._warden.communicate()
 
-    def spawn(self, name: str, argv: Sequence[str | Path], env: Mapping[str, str] | None = None) -> Process:
+    def spawn(
+        self, name: str, argv: Sequence[str | Path], env: Mapping[str, str] | None = None, *, bare: bool = False
+    ) -> Process:
+        """A program that is `bare` gets nothing of the user's environment, and so finds no other program."""
         # The user's own cluster, etcd settings and proxy must not reach the sandbox's programs.
         ours = {
             key: value
             for key, value in os.environ.items()
             if not (key.startswith(("KUBE", "ETCD_")) or key.lower().endswith("_proxy"))
         }
+        if bare:
+            ours = dict.fromkeys(("HOME", "PATH"), str(self.folder / "nothing"))
         ours |= {"TMPDIR": str(self.folder), **(env or {})}
         log_path = self.folder / f"{name}-{len(self._processes)}.log"
         self._processes.append(Process(name, list(map(str, argv)), ours, log_path, self._group))

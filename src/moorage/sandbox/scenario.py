@@ -15,7 +15,7 @@ from moorage.sandbox import names
 from moorage.sandbox.autoscaler import AutoscalerSpec
 from moorage.sandbox.events import ON_A_NODE, TimedEvent
 from moorage.sandbox.injector import Injector
-from moorage.sandbox.loading import TEKTON_NAMESPACE, is_tekton_setting
+from moorage.sandbox.loading import TEKTON_NAMESPACE, configures_tekton, is_tekton_setting
 from moorage.sandbox.nodes import node
 from moorage.sandbox.specs import Path, check_choice
 from moorage.sandbox.view import annotations_of
@@ -54,7 +54,10 @@ class Scenario:
         """Raises ObjectError, for one of `objects`."""
         scenario = cls(predicted=predicted, mode=mode)
         for obj in objects:
-            scenario._sort(obj)
+            if not configures_tekton(obj):
+                scenario._sort(obj)
+        if left_out := [f"{obj['kind']} {obj['metadata']['name']}" for obj in objects if configures_tekton(obj)]:
+            scenario.notes.append(f"Left out {listed(left_out)}, since the files may not configure Tekton's programs.")
         if not any(obj["kind"] in RUNS for obj in objects):
             raise InputError("The files have no PipelineRun, Pipeline or TaskRun. Add one, or pass --demo.")
         scenario._add_nodes()

@@ -102,7 +102,8 @@ class RealTekton:
             "PROBES_PORT": str(free_port()),
         }
         argv = [str(self._folder / "bin" / program), *flags]
-        self._processes.append(self._plane.shop.spawn(f"tekton-{program}", argv, common | env))
+        # The files decide what Tekton fetches, for which it would run the user's git and credential helpers.
+        self._processes.append(self._plane.shop.spawn(f"tekton-{program}", argv, common | env, bare=True))
         return self._processes[-1]
 
     async def _admits(self) -> bool:

@@ -55,19 +55,9 @@ class Volumes:
         uid = (claim or old or {})["metadata"]["uid"]
         if claim is None:
             self._begun.discard(uid)
-        elif uid not in self._begun and not claim["spec"].get("volumeName") and self._is_asked_for(claim):
+        elif uid not in self._begun and not claim["spec"].get("volumeName") and _is_asked_for(claim):
             self._begun.add(uid)
             self._chores.start(self._provision(claim))
-
-    def _is_asked_for(self, claim: Manifest) -> bool:
-        if PROVISIONER in annotations_of(claim):
-            return annotations_of(claim)[PROVISIONER] != NO_PROVISIONER
-        # The controller manager keeps in-tree provisioners' claims to itself, though it no longer has their code.
-        storage = self._view.classes.get(claim["spec"].get("storageClassName", ""))
-        if not storage or storage["provisioner"] == NO_PROVISIONER:
-            return False
-        is_due = SELECTED_NODE in annotations_of(claim) or storage["volumeBindingMode"] == "Immediate"
-        return is_due and bool(storage["provisioner"].startswith("kubernetes.io/"))
 
     async def _provision(self, claim: Manifest) -> None:
         meta, selected = claim["metadata"], annotations_of(claim).get(SELECTED_NODE)
@@ -101,6 +91,10 @@ class Volumes:
         if volume["status"].get("phase") == "Released" and volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete":
             where = path("v1", "persistentvolumes", name=volume["metadata"]["name"])
             self._chores.start(persist(lambda: self._client.delete(where)))
+
+
+def _is_asked_for(claim: Manifest) -> bool:
+    return annotations_of(claim).get(PROVISIONER, NO_PROVISIONER) != NO_PROVISIONER
 
 
 def _driver(provisioner: str) -> str:
