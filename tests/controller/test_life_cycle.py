@@ -60,3 +60,17 @@ async def test_mode_can_change_in_the_middle_of_a_run(sandbox, controller):
 
     assert set(nodes_of(sandbox)) == {"clone", "build", "scan"}
     await sandbox.until(lambda: len(sandbox.view.claims) == 1)
+
+
+async def test_what_a_run_is_told_stays_out_of_its_task_runs_and_pods(sandbox, controller):
+    """Tekton Chains signs a TaskRun's annotations."""
+    await sandbox.apply(storage_class(), node("small", "8Gi"), build(first=0.1, annotations={"team": "kept"}))
+    await waiting(sandbox, "run", "NoSuitableNode")
+    await sandbox.apply(node("large", "32Gi"))
+    await succeed(sandbox, "run")
+
+    assert "NoSuitableNode" in (await sandbox.client.get(run_path("run")))["metadata"]["annotations"][names.LAST_WAIT]
+    parts = [*sandbox.view.task_runs, *(each.manifest for each in sandbox.pods(role="task"))]
+    assert len(parts) == 4
+    for notes in (part["metadata"]["annotations"] for part in parts):
+        assert notes["team"] == "kept" and not {names.WAITING, names.LAST_WAIT} & notes.keys()

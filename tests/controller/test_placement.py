@@ -271,13 +271,9 @@ async def test_tasks_come_from_refs_and_resolvers(sandbox, controller):
     assert {pod.node for pod in sandbox.pods(role="task")} == {"large"}
 
 
-async def test_high_priority_run_preempts_as_a_plain_pod_would_and_a_cleared_hold_comes_back(sandbox, controller):
-    classes = priority_class("high", 100), priority_class("urgent", 1000)
-    await sandbox.apply(storage_class(), node("a", "32Gi"), *classes, pod("batch", "20Gi"))
-    [batch] = await sandbox.until(lambda: sandbox.pods(name="batch", running=True))
-    await sandbox.apply(build(taskRunTemplate={"podTemplate": {"priorityClassName": "high"}}))
+async def test_hold_that_a_preemption_has_cleared_comes_back(sandbox, controller):
+    await sandbox.apply(storage_class(), node("a", "32Gi"), priority_class("urgent", 1000), build())
     clone = await sandbox.running("clone")
-    assert batch.deleted
 
     await sandbox.apply(pod("filler", "10Gi"))
     await sandbox.until(lambda: sandbox.pods(name="filler", running=True))

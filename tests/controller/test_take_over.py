@@ -1,10 +1,12 @@
 """With `--take-over`, Moorage places the runs of its namespaces while Tekton's assistant stays on."""
 
+import json
+
 import pytest
 
 from moorage.kube.paths import path
 from moorage.model.assistant import COMPONENT, NAME
-from moorage.model.constraints import REQUIRED
+from moorage.model.constraints import REQUIRED, Taint
 from moorage.model.selectors import HOSTNAME
 from moorage.model.tasks import Mode
 from tests.controller.support import build, nodes_of, refused, succeed, until_held, waiting
@@ -176,3 +178,57 @@ async def test_runs_stay_together_after_moorage_is_removed(sandbox):
     assert set(nodes_of(sandbox, run="run").values()) == {clone.node}
     [first] = await sandbox.until(lambda: [each for each in sandbox.pods(task="first") if each.started])
     await assistant_on(sandbox, first.node)
+
+
+POOL = {"pool": "ci"}
+SPOT = {"key": "spot", "effect": "NoSchedule"}
+
+
+async def steer(sandbox, template):
+    where = path("v1", "configmaps", "tekton-pipelines", "config-defaults")
+    await sandbox.client.patch(where, {"data": {"default-affinity-assistant-pod-template": json.dumps(template)}})
+
+
+@pytest.mark.parametrize("access", ["ReadWriteOnce", "ReadWriteMany"])
+async def test_run_stays_on_the_pool_that_only_the_assistants_template_selects(sandbox, access):
+    await steer(sandbox, {"nodeSelector": POOL})
+    await start(sandbox, node("apps", "64Gi"), node("ci", "32Gi", labels=POOL))
+
+    await sandbox.apply(build(first=0.1, access=access))
+
+    await succeed(sandbox, "run")
+    assert nodes_of(sandbox) == {"clone": "ci", "build": "ci"}
+
+
+async def test_runs_own_selector_replaces_that_of_the_assistants_template(sandbox):
+    await steer(sandbox, {"nodeSelector": POOL})
+    disk = {"disk": "fast"}
+    await start(sandbox, node("apps", "64Gi", labels=disk), node("ci", "8Gi", labels=POOL | disk))
+
+    await sandbox.apply(build(first=0.1, taskRunTemplate={"podTemplate": {"nodeSelector": disk}}))
+
+    await succeed(sandbox, "run")
+    assert set(nodes_of(sandbox).values()) == {"apps"}
+
+
+async def test_run_avoids_a_taint_that_its_tasks_tolerate_and_its_assistant_does_not(sandbox):
+    await start(sandbox, node("spot", "64Gi", taints=[Taint("spot")]), node("steady", "32Gi"))
+    specs = [{"pipelineTaskName": name, "podTemplate": {"tolerations": [SPOT]}} for name in ("clone", "build")]
+
+    await sandbox.apply(build(first=0.1, taskRunSpecs=specs))
+
+    await succeed(sandbox, "run")
+    assert set(nodes_of(sandbox).values()) == {"steady"}
+
+
+async def test_task_that_could_never_follow_its_assistant_runs_and_the_assistant_is_not_pinned_there(sandbox):
+    await steer(sandbox, {"nodeSelector": POOL})
+    gpu = {"gpu": "true"}
+    await start(sandbox, node("gpu", labels=gpu), node("ci", labels=POOL))
+    specs = [{"pipelineTaskName": "train", "podTemplate": {"nodeSelector": gpu}}]
+
+    await sandbox.apply(pipeline_run("run", task("train", workspace="src", seconds=0.5), taskRunSpecs=specs))
+
+    await succeed(sandbox, "run")
+    assert nodes_of(sandbox) == {"train": "gpu"}
+    assert not any(HOSTNAME in each.manifest["spec"]["nodeSelector"] for each in assistants(sandbox))

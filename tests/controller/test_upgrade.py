@@ -53,7 +53,7 @@ async def test_earlier_releases_webhooks_are_replaced_and_its_holds_taken_over(s
     clone = await sandbox.running("clone")
     await until_held(sandbox, "12Gi")
     await controller.process.stop()
-    [gate] = (await sandbox.client.get(WEBHOOKS))["webhooks"]
+    gate, parts = (await sandbox.client.get(WEBHOOKS))["webhooks"]
     await sandbox.client.patch(WEBHOOKS, {"webhooks": [gate, take_back_webhook(gate)]})
     for hold in holds(sandbox):
         await sandbox.client.delete(path_of(hold.manifest), grace=0)
@@ -67,7 +67,7 @@ async def test_earlier_releases_webhooks_are_replaced_and_its_holds_taken_over(s
     await controller.restart()
 
     async def replaced():
-        return (await sandbox.client.get(WEBHOOKS))["webhooks"] == [gate]
+        return (await sandbox.client.get(WEBHOOKS))["webhooks"] == [gate, parts]
 
     await sandbox.until(replaced)
     await sandbox.until(lambda: "honours holds" in controller.process.log())

@@ -143,13 +143,16 @@ def test_pod_that_a_task_may_be_waiting_for_gets_the_room_at_half_of_the_tasks_t
     assert scene.simulation.succeeded() == {"run-r"}
 
 
-def test_holds_do_not_make_way_at_half_time_for_a_pod_that_is_older_than_the_task():
-    case = timed(run("r", (0, 5), (0, 50), (12, 1)), t1=60)
+@pytest.mark.parametrize(("run_begins", "is_let_in"), [(0, True), (4, False)])
+def test_holds_make_way_at_half_time_for_a_pod_of_an_earlier_task_but_not_for_an_older_one(run_begins, is_let_in):
+    case = timed(run("r", (0, 10), (0, 50), (12, 1), at=run_begins), t1=60)
     scene = Scene([node("n", 16)], [case])
-    scene.world.after(2, scene.simulation._other_pod, size(8))
-    scene.world.run(50)
+    # It takes the room that the other pod needs until the run has its hold.
+    scene.simulation._other_pod(size(4), 8, name="early")
+    scene.world.after(2, scene.simulation._other_pod, size(13))
+    scene.world.run(55)
 
-    assert not scene.bound("other") and scene.pods(Role.HOLD)
+    assert bool(scene.bound("other")) == is_let_in and scene.pods(Role.ANCHOR)
 
 
 @pytest.mark.parametrize(("later", "first"), [(1, "small"), (25, "large")])

@@ -75,9 +75,9 @@ def gated(pod: Manifest) -> Manifest:
 
 
 def hold(options: Options, write: MakeHold) -> Manifest:
-    pod = gated(_like(write.model, pause_pod(options, Role.HOLD)))
+    pod = gated(pause_pod(options, Role.HOLD))
     pod["metadata"]["annotations"] |= {names.NODE: write.node, names.SERVES: write.serves}
-    pod["spec"]["schedulerName"] = write.scheduler
+    pod["spec"] |= {"schedulerName": write.scheduler, "priorityClassName": write.level.priority_class}
     # Kubernetes 1.33 lowers a memory limit only under this policy.
     policy = [{"resourceName": "memory", "restartPolicy": "RestartContainer"}]
     container = hold_container(write.requests)
@@ -109,7 +109,7 @@ def wait_notes(write: Annotate, now: float) -> Manifest:
 
 
 def anchor(options: Options, write: MakeAnchor) -> Manifest:
-    pod = _for_group(write, _like(write.model, pause_pod(options, Role.ANCHOR, write.requests, write.limits)))
+    pod = _for_group(write, pause_pod(options, Role.ANCHOR, write.requests, write.limits))
     meta, spec = pod["metadata"], pod["spec"]
     # `kubectl drain` refuses to evict a pod that has no controller.
     meta |= {"name": names.anchor_name(write.group), "ownerReferences": [{**reference(write.run), "controller": True}]}
@@ -124,7 +124,7 @@ def anchor(options: Options, write: MakeAnchor) -> Manifest:
 
 
 def scout(options: Options, write: MakeScout, requests: Resources) -> Manifest:
-    pod = _for_group(write, _like(write.model, pause_pod(options, Role.SCOUT, requests)))
+    pod = _for_group(write, pause_pod(options, Role.SCOUT, requests))
     pod["metadata"]["annotations"] |= {names.SHAPE: write.shape, **(KEEP_NODE if write.keeps_node else {})}
     affinity = json.loads(write.affinity or "{}")
     if write.selector != ANYWHERE:
@@ -188,16 +188,12 @@ def reference(run: RunRecord) -> Manifest:
     return {"apiVersion": "tekton.dev/v1", "kind": run.kind, "name": run.name, "uid": run.uid}
 
 
-def _like(model: Pod, pod: Manifest) -> Manifest:
-    pod["spec"] |= {"schedulerName": model.constraints.scheduler, "priorityClassName": model.constraints.priority_class}
-    return pod
-
-
 def _for_group(write: MakeScout | MakeAnchor, pod: Manifest) -> Manifest:
     pod["metadata"]["labels"] |= {names.GROUP: write.group} | (
         {names.ISOLATED: write.run.uid} if write.isolated else {}
     )
     pod["metadata"]["annotations"][names.SERVES] = str(write.run)
+    pod["spec"] |= {"schedulerName": write.model.constraints.scheduler, "priorityClassName": names.PRIORITY_CLASS}
     return pod
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from moorage.controller import policy
-from moorage.controller.catalog import CLAIM, LIMIT_RANGE
+from moorage.controller.catalog import CLAIM, LIMIT_RANGE, JsonCatalog
 from moorage.controller.options import Autoscaling, Options
 from moorage.controller.predictions import Predictions, Stored
 from moorage.controller.resolutions import ResolutionDecoder
@@ -25,6 +25,7 @@ from moorage.kube.waiting import race
 from moorage.kube.watch import Watch
 from moorage.model import names
 from moorage.model.autoscaling import KARPENTER, Autoscaler
+from moorage.model.constraints import UNCONSTRAINED, Constraints
 from moorage.model.errors import Manifest
 from moorage.model.pods import Pod
 from moorage.model.progress import PIPELINE_RUN, TASK_RUN
@@ -35,6 +36,8 @@ from moorage.planning.state.cluster import Cluster
 from moorage.planning.state.runs import Runs
 from moorage.tekton.catalog import SETTINGS
 from moorage.tekton.live import LiveRun, read_run
+from moorage.tekton.reading import Findings
+from moorage.tekton.settings import Settings
 
 T = TypeVar("T")
 TEKTON = "tekton.dev/v1"
@@ -47,6 +50,8 @@ class Mirror:
         self.predictions = Predictions(self.cluster, self.changed.set)
         self.runs = Runs(self.cluster, options.settings, self.predictions)
         self.watches: list[Watch[Any]] = []
+        self.assistant_rules = UNCONSTRAINED
+        """From `default-affinity-assistant-pod-template`."""
         self.gated_since: dict[str, float] = {}
         self.on_new_pod: Callable[[Pod], None] = lambda pod: None
         self._client, self._settings = client, options.settings
@@ -130,6 +135,10 @@ class Mirror:
         if options.settings.take_over:
             where, only = path("v1", "configmaps", options.tekton_namespace), "metadata.name=feature-flags"
             self._watch(where, decoder(objects.read_assistant_mode), self._assistant_mode, only, True)
+            self._watch(where, decoder(_assistant_rules), self._rules, "metadata.name=config-defaults", True)
+
+    def _rules(self, _: Constraints | None, rules: Constraints | None) -> None:
+        self.assistant_rules = rules or UNCONSTRAINED
 
     def _lease(self, _: dict[str, str] | None, notes: dict[str, str] | None) -> None:
         # The leader makes a deleted Lease again, as it was.
@@ -193,6 +202,12 @@ def _decode_run(kind: str, raw: Json) -> tuple[Identity, LiveRun]:
 
 def _annotations(obj: Manifest) -> dict[str, str]:
     return obj["metadata"].get("annotations") or {}
+
+
+def _assistant_rules(config_defaults: Manifest) -> Constraints:
+    source = msgspec.json.encode(config_defaults)
+    catalog = JsonCatalog(lambda lookup: [source] if lookup[2] == "config-defaults" else [])
+    return Settings(catalog, Findings(False)).assistant_rules()
 
 
 def _read_limit_range(obj: Manifest) -> tuple[LimitRange, Stored]:

@@ -17,6 +17,7 @@ from moorage.planning.settings import Policy, Settings
 
 def in_force(notes: Mapping[str, str], settings: Settings, assistant: Mode) -> Policy:
     """`assistant` is Tekton's flag. A policy that the Lease does not have yet covers no run's start."""
+    followed: Mode | None
     if settings.take_over and assistant is not Mode.DISABLED:
         followed = assistant if assistant.whole_run else None
     else:

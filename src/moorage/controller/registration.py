@@ -8,7 +8,7 @@ from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from moorage.controller.options import SERVICE, Options
-from moorage.controller.webhooks import GATE_PATH
+from moorage.controller.webhooks import GATE_PATH, STATUS_NOTES
 from moorage.kube.certificates import Authority
 from moorage.kube.client import Client
 from moorage.kube.decoding import as_manifest
@@ -49,7 +49,16 @@ def webhooks(options: Options, bundle: bytes) -> list[Manifest]:
     }
     label = {"key": assistant.COMPONENT, "operator": "In", "values": [assistant.NAME]}
     assistants = {**gate, "name": ASSISTANTS_HOOK, "objectSelector": {"matchExpressions": [label]}}
-    return [gate, assistants] if options.settings.take_over else [gate]
+    runs = {"apiGroups": ["tekton.dev"], "apiVersions": ["*"], "resources": ["taskruns", "customruns", "pipelineruns"]}
+    has_status = " || ".join(f"'{key}' in object.metadata.annotations" for key in STATUS_NOTES)
+    parts = {
+        **gate,
+        "name": "parts.moorage.dev",
+        "rules": [{**rule, "operations": ["CREATE"], **runs}],
+        "objectSelector": {"matchExpressions": [{"key": names.PIPELINE_RUN, "operator": "Exists"}]},
+        "matchConditions": [{"name": "waited", "expression": f"has(object.metadata.annotations) && ({has_status})"}],
+    }
+    return [gate, assistants, parts] if options.settings.take_over else [gate, parts]
 
 
 class Registration:

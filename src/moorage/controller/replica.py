@@ -14,7 +14,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from moorage.controller import policy
+from moorage.controller import manifests, policy
 from moorage.controller.guard import probe_holds
 from moorage.controller.leader import Leader, catch_up, predict_placed_runs
 from moorage.controller.metrics import Metrics
@@ -29,10 +29,10 @@ from moorage.controller.writer import Writer
 from moorage.kube.client import ApiError, Client
 from moorage.kube.config import Connection
 from moorage.kube.lease import Election, LeaseWatch
-from moorage.kube.paths import path
+from moorage.kube.paths import path_of
 from moorage.kube.waiting import race
 from moorage.model import names
-from moorage.model.errors import InputError, MoorageError
+from moorage.model.errors import InputError, Manifest, MoorageError
 from moorage.planning.state.changes import Changes
 
 log = logging.getLogger(__name__)
@@ -91,16 +91,22 @@ class Replica:
         self._mirror.cluster.deletion_wakes = self._mirror.cluster.resizes = minor >= 33
         if await client.find(f"/apis/{TEKTON}") is None:
             log.warning("Tekton Pipelines is not installed, so this replica waits for it")
-        if await client.find(path("v1", "namespaces", name=namespace)) is None:
-            labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+        labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+        await self._ensure({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}})
+        try:
+            await self._ensure(manifests.priority_class())
+        except ApiError as error:
+            log.warning("without its PriorityClass, runs get no scouts or anchors", extra={"error": str(error)})
+        return minor
+
+    async def _ensure(self, obj: Manifest) -> None:
+        """For a controller that was started without its manifests."""
+        if await self._client.find(path_of(obj)) is None:
             try:
-                await client.create(
-                    {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}}
-                )
+                await self._client.create(obj)
             except ApiError as error:
                 if error.status != 409:
                     raise
-        return minor
 
     async def _work(self, stack: contextlib.AsyncExitStack) -> None:
         await self._mirror.synced()

@@ -7,22 +7,26 @@ from collections.abc import Callable
 
 import msgspec
 from aiohttp import web
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from moorage.controller.metrics import Metrics
 from moorage.controller.mirror import Mirror
+from moorage.kube.pods import decode_pod
 from moorage.model import assistant, names
 from moorage.model.constraints import REQUIRED
 from moorage.model.errors import Manifest
 from moorage.model.pods import Role
 from moorage.model.tasks import Access, Mode
+from moorage.planning.state.fit import refusal
+from moorage.planning.state.steering import can_follow
 
 log = logging.getLogger(__name__)
 
 GATE_PATH = "/gate"
+STATUS_NOTES = (names.WAITING, names.LAST_WAIT)
 _FORGEABLE = {
     "labels": (names.ROLE, names.GROUP, names.ISOLATED),
-    "annotations": (names.NODE, names.LIMIT, names.WAITING, names.WOKEN),
+    "annotations": (names.NODE, names.LIMIT, names.WOKEN, *STATUS_NOTES),
 }
 
 
@@ -66,10 +70,19 @@ class _Pod(_Part):
     spec: _Spec
 
 
+class _Run(_Part):
+    metadata: _Meta
+
+
+class _Kind(_Part):
+    group: str = ""
+
+
 class _Request(_Part):
     uid: str
     namespace: str = ""
-    object: _Pod | None = None
+    kind: _Kind = msgspec.field(default_factory=_Kind)
+    object: Raw = Raw(b"null")
 
 
 class _Review(_Part):
@@ -77,6 +90,8 @@ class _Review(_Part):
 
 
 _review = msgspec.json.Decoder(_Review).decode
+_pod = msgspec.json.Decoder(_Pod | None).decode
+_run = msgspec.json.Decoder(_Run).decode
 Patch = list[Manifest]
 
 
@@ -92,11 +107,13 @@ class Webhooks:
             return web.Response(status=404, text="No such webhook.\n")
         try:
             request = _review(await http.read()).request
+            subject = _run(request.object) if request.kind.group else _pod(request.object)
         except msgspec.DecodeError:
             return web.Response(status=400, text="The body is not an AdmissionReview of a pod.\n")
         response: Manifest = {"uid": request.uid, "allowed": True}
         try:
-            if request.object and (patch := self._gate(request, request.object)):
+            patch = _without_status(subject) if isinstance(subject, _Run) else subject and self._gate(request, subject)
+            if patch:
                 response |= {"patchType": "JSONPatch", "patch": base64.b64encode(msgspec.json.encode(patch)).decode()}
         except Exception:
             log.exception("webhook failed open", extra={"webhook": GATE_PATH})
@@ -122,11 +139,27 @@ class Webhooks:
         if its_assistant := pod.metadata.annotations.get(names.ASSISTANT):
             if not (self._takes_over and can_gate) or mode is Mode.DISABLED:
                 return []
-            patch += _unsteered(pod, its_assistant)
+            patch += _unsteered(pod, its_assistant) + self._keep_in_pool(request, pod)
         if can_gate and self._may_be_in_a_group(request.namespace, mode, its_assistant, pod):
             # When a node expires, Karpenter spares only the pods that say so themselves.
             patch += [gate, *_annotate(pod, names.DO_NOT_DISRUPT, "true")]
         return patch
+
+    def _keep_in_pool(self, request: _Request, pod: _Pod) -> Patch:
+        """A pod that no longer follows its assistant takes over the selector that the cluster gives assistants."""
+        cluster, rules = self._mirror.cluster, self._mirror.assistant_rules
+        if not rules.node_selector:
+            return []
+        task, pool = decode_pod("", request.object)[1], dict(rules.node_selector)
+        name = pod.metadata.labels.get(names.PIPELINE_RUN, "")
+        run = cluster.runs.get(cluster.run_named.get((request.namespace, name), ""))
+        if run.selects_nodes if run else task.constraints.node_selector:
+            return []
+        rules = msgspec.structs.replace(rules, tolerations=(*rules.tolerations, *task.constraints.tolerations))
+        nodes = (s.node for s in cluster.nodes.values() if s.node and pool.items() <= s.node.labels.items())
+        if not can_follow(task.constraints, task.requests, rules, (n for n in nodes if refusal(n, rules) is None)):
+            return []
+        return [{"op": "add", "path": "/spec/nodeSelector", "value": pool | dict(task.constraints.node_selector)}]
 
     def _is_needed_assistant(self, namespace: str, pod: _Pod) -> bool:
         """One for a claim that ties nothing is left to the scheduler, since no group would ever send for it."""
@@ -163,6 +196,12 @@ def _unforged(pod: _Pod) -> Patch:
     """Tekton copies a run's labels and annotations to its pods."""
     found = ((section, key) for section, keys in _FORGEABLE.items() for key in keys)
     return [{"op": "remove", "path": _pointer(*each)} for each in found if each[1] in getattr(pod.metadata, each[0])]
+
+
+def _without_status(run: _Run) -> Patch:
+    """Tekton copies a run's annotations to each new part of it, and Chains would sign them into the provenance."""
+    found = (key for key in STATUS_NOTES if key in run.metadata.annotations)
+    return [{"op": "remove", "path": _pointer("annotations", key)} for key in found]
 
 
 def _unsteered(pod: _Pod, its_assistant: str) -> Patch:

@@ -13,6 +13,7 @@ from moorage.controller.metrics import Metrics
 from moorage.controller.mirror import TEKTON, Mirror
 from moorage.controller.options import Options
 from moorage.controller.owner import Owner
+from moorage.controller.reviews import may_start_pods
 from moorage.kube.client import MERGE_PATCH, STRATEGIC_PATCH, ApiError, Client
 from moorage.kube.objects import CLAIM_PROTECTION
 from moorage.kube.paths import collection_of, path
@@ -95,6 +96,8 @@ class Writer:
                 await self.create_pod(manifests.anchor(options, write))
             case w.MakeHold():
                 hold = await self.create_pod(manifests.hold(options, write))
+                if hold.priority != write.level.priority:
+                    raise Altered(f"PriorityClass {hold.constraints.priority_class} has changed its value.")
                 await self.nominate(_as_asked(hold, write.requests), write.node)
             case w.Nominate():
                 await self.nominate(write.pod, write.node, write.limit)
@@ -116,6 +119,8 @@ class Writer:
             case w.Record() | w.Notify():
                 event = manifests.event(write, time.time(), self._name)
                 await self._send("POST", collection_of(event), event)
+            case w.Review():
+                self._mirror.cluster.may_start_pods[write.reach] = await may_start_pods(self._client, write.reach)
             case w.MarkClaim():
                 mark = {"metadata": {"uid": write.claim.uid, "annotations": {names.GOES_WITH: write.run_uid or None}}}
                 self._mirror.claims.wrote(await self._send("PATCH", _claim_path(write.claim), mark, MERGE_PATCH))

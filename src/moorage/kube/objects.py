@@ -10,7 +10,7 @@ from msgspec import Struct
 from moorage.kube.cache import Identity
 from moorage.kube.decoding import Decode, Json, as_manifest
 from moorage.model import names
-from moorage.model.autoscaling import KARPENTER, Autoscaler, Verdict
+from moorage.model.autoscaling import CLUSTER_AUTOSCALER, KARPENTER, Autoscaler, Verdict
 from moorage.model.errors import Manifest
 from moorage.model.nodes import DeviceClass, Node
 from moorage.model.quantity import parse_quantity
@@ -136,9 +136,19 @@ def read_capacity(obj: Manifest) -> Capacity:
     return Capacity(obj["metadata"]["uid"], obj["storageClassName"], where, largest)
 
 
-def read_assistant_mode(feature_flags: Manifest) -> Mode:
-    value = (feature_flags.get("data") or {}).get("coschedule", "").lower()
-    return Mode(value) if value in tuple(Mode) else Mode.WORKSPACES
+def read_assistant_mode(feature_flags: Manifest, tekton_version: str = "") -> Mode:
+    """Before v1.0, `disable-affinity-assistant` turns the mode `workspaces` off. Later versions ignore that key.
+
+    Where the version is not known, a flag that came with v1.3 shows that the key is a leftover.
+    """
+    data = feature_flags.get("data") or {}
+    value = data.get("coschedule", "").lower()
+    mode = Mode(value) if value in tuple(Mode) else Mode.WORKSPACES
+    major = re.match(r"v?(\d+)\.", tekton_version)
+    reads_old_key = major[1] == "0" if major else "enable-wait-exponential-backoff" not in data
+    # These are the spellings of Go's ParseBool.
+    is_off = reads_old_key and data.get("disable-affinity-assistant") in ("1", "t", "T", "true", "True", "TRUE")
+    return Mode.DISABLED if is_off and mode is Mode.WORKSPACES else mode
 
 
 def read_namespace(obj: Manifest) -> Namespace:
@@ -200,7 +210,7 @@ def read_verdict(event: Manifest) -> Verdict | None:
 def read_autoscaler_status(config_map: Manifest) -> Autoscaler:
     """Cluster Autoscaler has written its status as text, and writes it as YAML since 1.30."""
     status = (config_map.get("data") or {}).get("status", "")
-    return Autoscaler("Cluster Autoscaler", bool(re.search(r"(?i)scaleUp:\s+(status:\s+)?InProgress", status)))
+    return Autoscaler(CLUSTER_AUTOSCALER, bool(re.search(r"(?i)scaleUp:\s+(status:\s+)?InProgress", status)))
 
 
 def read_node_claim(claim: Manifest) -> Autoscaler:

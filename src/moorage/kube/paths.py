@@ -7,8 +7,8 @@ from moorage.model.errors import Manifest
 CLUSTER_KINDS = frozenset({
     "ClusterRole", "ClusterRoleBinding", "CSIDriver", "CSINode", "CustomResourceDefinition",
     "MutatingWebhookConfiguration", "Namespace", "Node", "NodePool", "PersistentVolume", "PriorityClass",
-    "RuntimeClass", "StorageClass", "TektonConfig", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding",
-    "ValidatingWebhookConfiguration",
+    "RuntimeClass", "StorageClass", "SubjectAccessReview", "TektonConfig", "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration",
 })  # fmt: skip
 
 

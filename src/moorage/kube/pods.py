@@ -73,6 +73,7 @@ class _Gate(_Part):
 class _Spec(_Part):
     node_name: str = ""
     priority: int = 0
+    priority_class_name: str = ""
     containers: tuple[_Container, ...] = ()
     init_containers: tuple[_Container, ...] = ()
     overhead: Raw = _ABSENT
@@ -179,9 +180,12 @@ def decode_pod(own_namespace: str, raw: Json) -> tuple[Identity, Pod]:
     if refusal:
         detail = _detail(raw)
         created = parse_time(detail.metadata.creation_timestamp)
-        return identity, msgspec.structs.replace(pod, created=created, constraints=_constraints_of(spec, detail.spec))
-    if ports := _ports_of(spec):
-        return identity, msgspec.structs.replace(pod, constraints=_only_ports(ports))
+        constraints = _constraints_of(spec, detail.spec)
+        return identity, msgspec.structs.replace(
+            pod, version=identity.version, created=created, constraints=constraints
+        )
+    if (ports := _ports_of(spec)) or spec.priority:
+        return identity, msgspec.structs.replace(pod, constraints=_only(ports, spec.priority_class_name))
     return identity, pod
 
 
@@ -289,8 +293,8 @@ def _host_ports(listed: tuple[bytes, ...]) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=256)
-def _only_ports(ports: tuple[str, ...]) -> Constraints:
-    return Constraints(ports=ports)
+def _only(ports: tuple[str, ...], priority_class: str) -> Constraints:
+    return Constraints(priority_class=priority_class, ports=ports)
 
 
 def _constraints_of(spec: _Spec, placement: _Placement) -> Constraints:

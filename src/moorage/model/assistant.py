@@ -2,10 +2,17 @@
 
 import hashlib
 
+from moorage.model.neighbours import read_labels
+
 COMPONENT, NAME = "app.kubernetes.io/component", "affinity-assistant"
 """The label of its pods."""
 INSTANCE = "app.kubernetes.io/instance"
 _LONGEST_VOLUME_NAME = 63
+
+
+def is_assistant(labels: bytes) -> bool:
+    """By a pod's labels, as JSON. They are parsed only where that is likely."""
+    return NAME.encode() in labels and read_labels(labels).get(COMPONENT) == NAME
 
 
 def assistant_name(run: str, workspace: str = "") -> str:

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+CLUSTER_AUTOSCALER = "Cluster Autoscaler"
 KARPENTER = "Karpenter"
 
 

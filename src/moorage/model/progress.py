@@ -36,6 +36,8 @@ class RunRecord(Struct, frozen=True, gc=False):
     """Seconds from its start until Tekton stops what is running now. 0 stands for never."""
     holds: bool = True
     """False where the user has asked that no room be held for it."""
+    selects_nodes: bool = False
+    """Whether its pod template has a node selector, which its assistant then takes in place of the cluster's."""
 
     @property
     def steered(self) -> bool:

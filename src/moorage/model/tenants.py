@@ -57,3 +57,11 @@ class LimitRange(Struct, frozen=True):
     """The largest limit per unit of request, in thousandths."""
     defaulted: frozenset[str] = frozenset()
     """Resources that a container is given if it does not name them."""
+
+
+class Reach(Struct, frozen=True):
+    """A service account, and a namespace in which it might start pods."""
+
+    home: str
+    account: str
+    namespace: str

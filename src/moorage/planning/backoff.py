@@ -26,8 +26,9 @@ class Attempt(Enum):
     RESIZE = auto()  # A node.
     NOMINATION = auto()  # A pod.
     PIN = auto()  # A pod.
-    LOAN = auto()  # An ungrouped pod that was given held room.
+    LOAN = auto()  # A pod in no group that was given held room.
     LENDER = auto()  # The same, and the node whose room it was.
+    REVIEW = auto()  # A service account and a namespace.
     WAKE = auto()  # A TaskRun.
     EVENT = auto()  # A run and the text, or a pod.
 
@@ -53,6 +54,7 @@ PAUSES = {
     Attempt.PIN: (60, 600),
     Attempt.LOAN: (0.5, 5),
     Attempt.LENDER: (2, 60),
+    Attempt.REVIEW: (30, 30),
     Attempt.WAKE: (0.5, 10),
     Attempt.EVENT: (600, 3600),
 }

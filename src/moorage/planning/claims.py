@@ -7,6 +7,7 @@ change of the settings, the run or its TaskRuns can reach a claim that was kept.
 from moorage.model.storage import VolumeClaim
 from moorage.model.tasks import Mode
 from moorage.planning.reconcile import Reconcile
+from moorage.planning.state.cluster import Cluster
 from moorage.planning.state.groups import RunState
 from moorage.planning.state.view import View
 from moorage.planning.writes import DeleteClaim, MarkClaim, Unprotect
@@ -15,8 +16,13 @@ OUTAGE = 60.0
 """A run that ended longer than this before a leader's term ended as if Moorage were not installed."""
 
 
-def reconcile_claims(view: View, state: RunState, mode: Mode, led_since: float, reconcile: Reconcile) -> None:
-    """`mode` is the one that the run and the settings ask for. `led_since` is by the wall clock."""
+def outlived(cluster: Cluster, wall: float) -> set[str]:
+    """For a new leader: the runs whose claims stay, marked or not."""
+    owners = (cluster.runs.get(claim.owner) for claim in cluster.claims.values() if claim.goes_with)
+    return {run.uid for run in owners if run and run.done and run.ended < wall - OUTAGE}
+
+
+def reconcile_claims(view: View, state: RunState, has_outlived: bool, reconcile: Reconcile) -> None:
     cluster, run = view.cluster, state.run
     for name in run.template_claims:
         key = (run.namespace, name)
@@ -24,19 +30,21 @@ def reconcile_claims(view: View, state: RunState, mode: Mode, led_since: float, 
         if claim is None or claim.owner != run.uid:
             continue
         if not run.done:
-            _decide(view, state, mode, claim, reconcile)
+            _decide(view, state, claim, reconcile)
         elif claim.goes_with != run.uid or state.pods or key in cluster.claim_users:
             continue
-        elif not claim.deleting and run.ended > led_since - OUTAGE:
+        elif not (claim.deleting or has_outlived):
             reconcile.writes.append(DeleteClaim(claim))
         elif claim.deleting and claim.protected:
             # The finalizer waits for pods that have long ended to be deleted.
             reconcile.writes.append(Unprotect(claim))
 
 
-def _decide(view: View, state: RunState, mode: Mode, claim: VolumeClaim, reconcile: Reconcile) -> None:
+def _decide(view: View, state: RunState, claim: VolumeClaim, reconcile: Reconcile) -> None:
     """A change in flight can save a claim, as when its owner takes back the annotation, but cannot doom one."""
     run = state.run
+    # Not the state's mode, which follows what Tekton's flag was for each TaskRun.
+    mode = view.mode_of(run.namespace, run.mode)
     is_tektons = not view.settings.take_over and any(part.steered for part in state.parts)
     goes = mode is not Mode.DISABLED and (mode.whole_run or run.auto_cleanup) and not is_tektons
     if claim.goes_with == run.uid:

@@ -1,14 +1,14 @@
 """What a run needs apart from a node: pods let go or cleared away, and TaskRuns woken."""
 
-from moorage.model.pods import Pod
-from moorage.model.tasks import Mode
+from moorage.model.assistant import is_assistant
+from moorage.model.pods import Pod, Role
+from moorage.model.tasks import Access, Mode
 from moorage.planning.backoff import Attempt
 from moorage.planning.reconcile import Reconcile
-from moorage.planning.state.fit import lacks_room
 from moorage.planning.state.groups import UNKNOWN_KIND, RunState
 from moorage.planning.state.quotas import quota_admits
 from moorage.planning.state.view import View
-from moorage.planning.timers import Timer
+from moorage.planning.timers import RECHECK, Timer
 from moorage.planning.writes import DeletePod, Ungate, Wake
 
 
@@ -17,6 +17,7 @@ def clean_up(view: View, state: RunState, reconcile: Reconcile) -> None:
     strays = (anchor for anchor in state.anchors if anchor.group not in view.ledger.berths and not anchor.deleting)
     reconcile.writes += map(DeletePod, strays)
     _wake_task_runs(view, state, reconcile)
+    _take_back_assistants(view, state, reconcile)
 
 
 def clear_probe(view: View, uid: str, reconcile: Reconcile) -> None:
@@ -60,8 +61,25 @@ def _has_the_wrong_placer(view: View, state: RunState, pod: Pod) -> bool:
     if record is None or record.done or not record.steered:
         return False
     if pod.steered:
-        return view.settings.take_over and lacks_room(pod) and state.run.uid in view.ledger.of_run
+        return view.settings.take_over and bool(pod.refused) and state.run.uid in view.ledger.of_run
     return pod.gated and state.mode is Mode.DISABLED
+
+
+def _take_back_assistants(view: View, state: RunState, reconcile: Reconcile) -> None:
+    """One that was placed while Moorage was down can keep a claim where the run cannot go on. Its StatefulSet makes it
+    again, and the webhook then gates it."""
+    cluster = view.cluster
+    if not view.settings.take_over or any(pod.steered for pod in state.pods):
+        return
+    for group in state.groups:
+        waiter = view.queue.waiters.get(group.id)
+        keys = dict.fromkeys((pod.namespace, name) for pod in group.waiting for name in pod.claims)
+        for key, pod in ((key, pod) for key in keys for pod in cluster.claim_holders[key] if pod.role is Role.OTHER):
+            if is_assistant(pod.labels) and cluster.run_of_assistant(pod) == state.run.uid:
+                locks_out = key in cluster.claims and cluster.claims[key].access is Access.ONE_POD
+                reconcile.requeue_after(RECHECK)
+                if reconcile.lasted(Timer.BLOCKED, locks_out or (waiter and not waiter.viable), pod.uid):
+                    reconcile.writes.append(DeletePod(pod))
 
 
 def _wake_task_runs(view: View, state: RunState, reconcile: Reconcile) -> None:

@@ -43,7 +43,7 @@ def adapt(view: View, failure: Failure, reconcile: Reconcile) -> None:
         case ResizeHold():
             # An earlier release's hold cannot be resized, and its RBAC does not allow it. Pieces still work.
             reconcile.back_off(Attempt.RESIZE, write.pod.held_node)
-        case Nominate() if write.node and write.pod.role is Role.TASK:
+        case Nominate() if write.node and write.pod.role is not Role.HOLD:
             reconcile.back_off(Attempt.NOMINATION, write.pod.uid)
             what = f"Pod {write.pod.name} goes to node {write.node} without a nomination, so its room is not kept."
             warn(berths_of(write), Reason.ROOM_NOT_HELD, what)

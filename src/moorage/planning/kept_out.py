@@ -1,4 +1,4 @@
-"""Looks after the pods that holds keep waiting: each is told whose hold it is, and gets a new node where it could."""
+"""Looks after the pods that holds keep waiting: each is let in, or is told whose hold it is and may get a new node."""
 
 from itertools import islice
 
@@ -13,10 +13,12 @@ from moorage.model.resources import NOTHING
 from moorage.model.selectors import HOSTNAME, Selector
 from moorage.model.tasks import Claim
 from moorage.model.wording import listing
+from moorage.planning.awaited import Awaited
 from moorage.planning.backoff import Attempt
 from moorage.planning.reasons import Reason
 from moorage.planning.reconcile import Reconcile
-from moorage.planning.state.fit import Needs, lacks_room, misfit
+from moorage.planning.state.fit import Needs, is_kept_out, lacks_room, misfit
+from moorage.planning.state.ledger import Berth
 from moorage.planning.state.view import View
 from moorage.planning.state.volumes import topology
 from moorage.planning.timers import RECHECK, SECONDS, Timer
@@ -27,34 +29,47 @@ FOR_A_POD = "pod-"
 """Starts the group label of a scout that stands for such a pod."""
 
 
-def reconcile_kept_out(view: View, _: str, reconcile: Reconcile) -> None:
-    cluster, kept_out = view.cluster, list[tuple[Pod, str]]()
+def reconcile_kept_out(view: View, reconcile: Reconcile) -> Awaited:
+    """Returns the pods that are to be let in."""
+    cluster, kept_out, awaited = view.cluster, list[tuple[Pod, str]](), Awaited(view, reconcile)
     if cluster.pending and view.ledger.berths:
         reconcile.requeue_after(SECONDS[Timer.STATUS])
         for shape in cluster.pending:
             pods = [pod for pod in cluster.pending[shape] if pod.role in (Role.OTHER, Role.TASK) and lacks_room(pod)]
-            message = _whose_hold(view, pods[0]) if pods else ""
+            holders = _holders(view, pods[0]) if pods else {}
+            message = _whose_hold(holders)
+            runs = {berth.group.run.uid for berths in holders.values() for berth in berths}
+            for pod in pods:
+                if pod.role is Role.OTHER and (holders or pod.uid in view.awaited):
+                    awaited.consider(pod, runs)
             if reconcile.lasted(Timer.STATUS, message, repr(shape)):
                 kept_out += ((pod, message) for pod in pods)
+    reconcile.writes += awaited.reviews()
     _stand_in_for(view, [pod for pod, _ in kept_out[:AT_ONCE]], reconcile)
     untold = ((pod, message) for pod, message in kept_out if not reconcile.paused(Attempt.EVENT, pod.uid))
     reconcile.writes += (Notify(pod, Reason.ROOM_IS_HELD, message) for pod, message in islice(untold, AT_ONCE))
+    return awaited
 
 
-def _whose_hold(view: View, pod: Pod) -> str:
-    """Empty where no node would take the pod but for its holds."""
-    needs = Needs(frozenset([pod.constraints]))
+def _holders(view: View, pod: Pod) -> dict[str, list[Berth]]:
+    """The nodes that would take the pod but for their holds, each with the groups whose room that is."""
+    needs, found = Needs(frozenset([pod.constraints])), {}
     for name in view.ledger.on_node:
         node = view.cluster.node_state(name)
-        held = node.held_against(pod)
-        if not held or not pod.demand.fits(node.free) or pod.demand.fits(node.free - held) or misfit(node, needs):
-            continue
-        berths = view.ledger.in_turn(name)
-        if runs := [str(berth.group.run) for berth in berths if berth.held and berth.priority >= pod.priority]:
-            return (
-                f"Node {name} has room for this pod, but Moorage holds it for later tasks of {listing('run', runs)}. "
-                f'If a task of such a run waits for this pod, annotate that run with {names.HOLD}: "false".'
-            )
+        if node.holds and is_kept_out(pod, node, node.free) and not misfit(node, needs):
+            found[name] = [
+                berth for berth in view.ledger.on_node[name] if berth.held and berth.priority >= pod.priority
+            ]
+    return {name: berths for name, berths in found.items() if berths}
+
+
+def _whose_hold(holders: dict[str, list[Berth]]) -> str:
+    for name, berths in holders.items():
+        runs = listing("run", [str(berth.group.run) for berth in sorted(berths, key=lambda berth: berth.group.order)])
+        return (
+            f"Node {name} has room for this pod, but Moorage holds it for later tasks of {runs}. "
+            f'If a task of such a run waits for this pod, annotate that run with {names.HOLD}: "false".'
+        )
     return ""
 
 
@@ -92,7 +107,7 @@ def _next_scout(
         scout = MakeScout(group, served, pod, group, pod.requests, selector, tolerations, repels_anchors=True)
         return scout if pending and selector.satisfiable else None
     reconcile.requeue_after(RECHECK)
-    seems_to_fit = _whose_hold(view, replace(pod, constraints=Constraints(tolerations=tolerations)))
+    seems_to_fit = _holders(view, replace(pod, constraints=Constraints(tolerations=tolerations)))
     if reconcile.lasted(Timer.UNBLOCKED, not pod.node, group) or reconcile.lasted(Timer.LENT, not seems_to_fit, group):
         reconcile.back_off(Attempt.SCOUT, group)
         return None

@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from moorage.model.pods import Role
 from moorage.planning.admission.admit import admit
 from moorage.planning.admission.choice import helped_by
 from moorage.planning.admission.scouts import dismiss_scouts
 from moorage.planning.assistants import reconcile_assistant
 from moorage.planning.backoff import Attempt, BackOffs
-from moorage.planning.claims import reconcile_claims
+from moorage.planning.claims import outlived, reconcile_claims
 from moorage.planning.cleanup import clean_up, clear_probe
 from moorage.planning.failures import adapt
 from moorage.planning.kept_out import FOR_A_POD, reconcile_kept_out
@@ -59,7 +60,7 @@ class Planner:
         self.on_reconcile: Callable[[Kind, float], None] = lambda kind, seconds: None
         self.on_admit: Callable[[Waiter], None] = lambda waiter: None
         self._runs, self._clock, self._wall_clock = runs, clock, wall_clock
-        self._began = clock()
+        self._outlived = outlived(cluster, wall_clock())
         self._to_offer: dict[str, None] = {}
         self._next_offer = self._next_nudge = -math.inf
         self._owes_nudge, self._taking_over = False, True
@@ -70,7 +71,7 @@ class Planner:
             Kind.NUDGE: self._nudge,
             Kind.CLEAN_UP: self._clean_up,
             Kind.STATUS: self._update_status,
-            Kind.KEPT_OUT: partial(reconcile_kept_out, self.view),
+            Kind.KEPT_OUT: self._reconcile_kept_out,
             Kind.PROBE: partial(clear_probe, self.view),
             Kind.EXPIRE: lambda _, reconcile: self.backoffs.expire(reconcile.now),
         }
@@ -168,6 +169,8 @@ class Planner:
             self.view.search.node_changed(name)
         for key in keys_for(self.view, cluster.changes):
             self.work.add(*key)
+        if self.view.ledger.berths and any(shape[3] is Role.OTHER for shape in cluster.changes.pending):
+            self.work.add_at((Kind.KEPT_OUT, ""), self._clock() + NUDGE_PAUSE)
         cluster.changes = Changes()
 
     def _count_spare(self, name: str) -> None:
@@ -285,10 +288,19 @@ class Planner:
     def _reconcile_assistant(self, uid: str, reconcile: Reconcile) -> None:
         cluster = self.view.cluster
         if (pod := cluster.assistants.get(uid)) and not pod.deleting:
-            root = cluster.root_of(cluster.run_named.get((pod.namespace, pod.serves), ""))
+            root = cluster.run_of_assistant(pod)
             if root:
                 self._current(root)
             reconcile_assistant(self.view, pod, self._runs.state(root) if root else None, reconcile)
+
+    def _reconcile_kept_out(self, _: str, reconcile: Reconcile) -> None:
+        view, answers = self.view, self.view.cluster.may_start_pods
+        awaited = reconcile_kept_out(view, reconcile)
+        for name in view.ledger.on_node if awaited.pods.keys() - view.awaited.keys() else ():
+            self.work.add(Kind.NODE, name)
+        view.awaited = awaited.pods
+        for reach in answers.keys() - awaited.asked.keys():
+            del answers[reach]
 
     def _ask_for_nudge(self) -> None:
         self._owes_nudge = True
@@ -303,8 +315,7 @@ class Planner:
         self._current(root)
         if state := self._runs.state(root):
             clean_up(self.view, state, reconcile)
-            mode = self._runs.mode_of(state.run.namespace, state.run.mode)
-            reconcile_claims(self.view, state, mode, reconcile.wall - (reconcile.now - self._began), reconcile)
+            reconcile_claims(self.view, state, root in self._outlived, reconcile)
 
     def _update_status(self, root: str, reconcile: Reconcile) -> None:
         self._current(root)

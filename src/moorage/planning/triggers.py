@@ -16,7 +16,8 @@ def keys_for(view: View, changes: Changes) -> Iterator[Key]:
     yield from ((Kind.SPARE, name) for name in changes.rooms)
     yield from ((Kind.GROUP, id) for id in changes.groups)
     yield from ((Kind.PROBE, uid) for uid in changes.probes)
-    yield from ((Kind.ASSISTANT, uid) for uid in changes.assistants)
+    for uid in changes.assistants:
+        yield from _for_assistant(view, uid)
     for claim in changes.claims:
         yield from ((Kind.GROUP, id) for id in view.queue.watching.ids(claim))
     for claim in changes.claims | changes.claim_lines:
@@ -43,6 +44,15 @@ def keys_for(view: View, changes: Changes) -> Iterator[Key]:
                 yield Kind.SYNC, view.cluster.touch_run(waiter.group.run.uid)
             elif changes.surroundings or (changes.nodes and not waiter.ready):
                 yield Kind.GROUP, waiter.group.id
+
+
+def _for_assistant(view: View, uid: str) -> Iterator[Key]:
+    cluster = view.cluster
+    yield Kind.ASSISTANT, uid
+    if (pod := cluster.assistants.get(uid)) and pod.gated:
+        root = cluster.run_of_assistant(pod)
+        yield from ((Kind.GROUP, waiter.group.id) for waiter in view.queue.of_run[root])
+        yield from ((Kind.NODE, berth.node) for berth in view.ledger.of_run[root])
 
 
 def _for_claim(view: View, key: ClaimKey) -> Iterator[Key]:

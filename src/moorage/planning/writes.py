@@ -11,6 +11,7 @@ from moorage.model.progress import RunRecord
 from moorage.model.resources import Resources
 from moorage.model.selectors import Selector
 from moorage.model.storage import VolumeClaim
+from moorage.model.tenants import Reach
 from moorage.planning.reasons import Reason, Wait
 from moorage.planning.workqueue import Key
 
@@ -19,7 +20,7 @@ class MakeScout(Struct, frozen=True):
     group: str
     run: RunRecord
     model: Pod
-    """A task pod that the run's namespace has admitted. It gives the priority, scheduler and service account."""
+    """A task pod that the run's namespace has admitted. It gives the scheduler and the service account."""
     shape: str
     requests: Resources
     selector: Selector
@@ -46,12 +47,19 @@ class MakeAnchor(Struct, frozen=True):
     limit: Resources | None = None
 
 
+class Level(Struct, frozen=True, order=True):
+    """The priority of a hold."""
+
+    priority: int
+    priority_class: str
+
+
 class MakeHold(Struct, frozen=True):
     """Two writes: the pod is created, then nominated."""
 
     node: str
     requests: Resources
-    model: Pod
+    level: Level
     serves: str
     scheduler: str
 
@@ -122,6 +130,12 @@ class Wake(Struct, frozen=True):
     task_run: RunRecord
 
 
+class Review(Struct, frozen=True):
+    """Asks whether a service account may start pods in a namespace. The answer goes into the cluster's view."""
+
+    reach: Reach
+
+
 class MarkClaim(Struct, frozen=True):
     claim: VolumeClaim
     run_uid: str
@@ -138,7 +152,7 @@ class Unprotect(Struct, frozen=True):
 
 Write = (
     MakeScout | MakeAnchor | MakeHold | ResizeHold | Nominate | Ungate | DeletePod | DeleteAnchor | Nudge
-    | Annotate | Record | Notify | Wake | MarkClaim | DeleteClaim | Unprotect
+    | Annotate | Record | Notify | Wake | Review | MarkClaim | DeleteClaim | Unprotect
 )  # fmt: skip
 
 
@@ -163,7 +177,9 @@ def _effect(write: Write) -> object:
         case ResizeHold():
             return "shrinks" if write.frees_room else "takes room"
         case Nominate() if write.node:
-            return "takes room until refused" if write.pod.role is Role.TASK and not write.pod.gated else "takes room"
+            return (
+                "takes room until refused" if write.pod.role is not Role.HOLD and not write.pod.gated else "takes room"
+            )
         case DeletePod() if write.pod.role in (Role.HOLD, Role.SCOUT):
             return "frees room"
         case Ungate():

@@ -63,7 +63,16 @@ class _Timeouts(_Part):
     final: str | None = field(name="finally", default=None)
 
 
+class _PodTemplate(_Part):
+    node_selector: _Part | None = None
+
+
+class _TaskRunTemplate(_Part):
+    pod_template: _PodTemplate | None = None
+
+
 class _Spec(_Part):
+    task_run_template: _TaskRunTemplate | None = None
     timeout: str | None = None
     timeouts: _Timeouts | None = None
     workspaces: tuple[_Workspace, ...] | None = None
@@ -114,6 +123,7 @@ def read_run(kind: str, raw: bytes | Raw) -> LiveRun:
     done = outcome.status in ("True", "False")
     parent = next((o.uid for o in meta.owner_references if o.controller and o.kind == PIPELINE_RUN), "")
     templates = (run.spec.workspaces or ()) if kind == PIPELINE_RUN else ()
+    pods = run.spec.task_run_template and run.spec.task_run_template.pod_template
     record = RunRecord(
         meta.uid,
         kind,
@@ -140,6 +150,7 @@ def read_run(kind: str, raw: bytes | Raw) -> LiveRun:
         parse_time(status.start_time),
         _timeout(run),
         notes.hold.strip().lower() != "false",
+        bool(pods and pods.node_selector),
     )
     source = bytes(raw) if kind == PIPELINE_RUN and not done else b""
     if kind == TASK_RUN and parent and outcome.status == "True" and len(status.results):

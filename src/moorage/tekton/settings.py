@@ -2,6 +2,9 @@
 
 from typing import Any, TypeVar
 
+from msgspec import to_builtins
+
+from moorage.model.constraints import Constraints
 from moorage.schema.core import Amounts, ConfigMap, PodTemplate, Requirements, amounts
 from moorage.tekton.catalog import Catalog
 from moorage.tekton.reading import Findings, Origin
@@ -29,6 +32,12 @@ class Settings:
         self.pod_template = self._embedded("default-pod-template", PodTemplate)
         self.binding = self._embedded("default-task-run-workspace-binding", Binding)
         self.container_resources = self._container_resources("default-container-resource-requirements")
+
+    def assistant_rules(self) -> Constraints:
+        """The cluster's selector and tolerations for the pods of the Affinity Assistant."""
+        template = self._embedded("default-affinity-assistant-pod-template", PodTemplate) or PodTemplate()
+        spec = {"nodeSelector": template.node_selector, "tolerations": to_builtins(template.tolerations)}
+        return Constraints.from_pod_spec(spec)
 
     def enabled(self, flag: str) -> bool:
         return self._flags.get(flag, "").lower() in ("true", "t", "1")

@@ -33,6 +33,7 @@ from moorage.planning.state.neighbours import REFUSAL, Crowding, Skew, skew_for_
 from moorage.planning.state.phases import GroupPhase
 from moorage.planning.state.queue import FRONT, Line, Request, Waiter
 from moorage.planning.state.refusals import past_refusals, ruled_out
+from moorage.planning.state.steering import awaits_its_assistant
 from moorage.planning.state.urgency import Urgency, urgency_of
 from moorage.planning.state.view import View
 from moorage.planning.state.volumes import storage_space, unusable
@@ -49,7 +50,7 @@ def admit(view: View, waiter: Waiter, reconcile: Reconcile) -> Booking | Waiter:
     if group.predicting:
         cause = "The run is large, and Moorage is still working out what its tasks need."
         return _set_aside(view, Waiter(group, waiter.since), Wait(Reason.PREDICTING, cause), reconcile)
-    if group.unsure and not view.caught_up(group.run, reconcile):
+    if (group.unsure or awaits_its_assistant(view.cluster, group)) and not view.caught_up(group.run, reconcile):
         return replace(waiter, ready=False, line=None)
 
     claims = {claim for pod in group.waiting for claim in pod.claims}

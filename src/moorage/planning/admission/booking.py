@@ -31,7 +31,7 @@ def book(view: View, group: GroupState, request: Request, choice: Choice, reconc
         unheld = "This cluster's scheduler ignores holds, so other pods can take the run's room between its tasks."
         reconcile.tell_once(Record(group.run, Reason.ROOM_NOT_HELD, unheld))
     reconcile.waits[group.id] = None
-    admitted = request.first.demand if choice.hurried else request.size
+    admitted = request.first.demand if choice.hurried or choice.outranks else request.size
     return Booking(choice.node, limit, admitted.without(PODS), group.run.kind == UNKNOWN_KIND)
 
 
@@ -50,6 +50,8 @@ def _placement(request: Request, choice: Choice) -> str:
         why = "No node has room for all of them, but the run starts now to avoid a timeout. Later tasks may wait"
     elif request.in_turns:
         why = f"No node is large enough to run them side by side, so they take turns within {size or 'one pod'}"
+    elif choice.outranks:
+        why = f"They need up to {size} at once. A task preempts pods of a lower priority if those are then in its way"
     elif choice.borrows:
         why = f"They need up to {size} at once, and borrow room that other runs there are not using yet"
     else:

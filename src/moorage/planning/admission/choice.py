@@ -6,7 +6,7 @@ from itertools import chain, islice
 from msgspec import Struct
 
 from moorage.model.resources import PODS, SLOT, Resources
-from moorage.planning.admission.lending import can_borrow, can_start_in_a_hurry
+from moorage.planning.admission.lending import can_borrow, can_outrank, can_start_in_a_hurry, outranks_any
 from moorage.planning.settings import Placement
 from moorage.planning.state.groups import GroupState, floor_of
 from moorage.planning.state.neighbours import Crowding
@@ -28,6 +28,7 @@ class Choice(Struct, frozen=True):
     node: str
     borrows: bool = False
     hurried: bool = False
+    outranks: bool = False
 
 
 class Chooser:
@@ -56,11 +57,15 @@ class Chooser:
                 return min(roomy, key=self._cost)
             if lenders := list(islice(self._lenders(wanted), limit)):
                 return min(lenders, key=self._load)
+        if outranking := list(islice(self._outranking(), FEW)):
+            return min(outranking, key=self._harm)
         return min(self._in_a_hurry(), key=self._prospects, default=None)
 
     def open_nodes(self) -> list[str]:
         """Some of the nodes on which the group could start, for the scheduler to choose from."""
-        choices = chain(self._roomy(lambda _: True), self._lenders(lambda _: True), self._in_a_hurry())
+        choices = chain(
+            self._roomy(lambda _: True), self._lenders(lambda _: True), self._outranking(), self._in_a_hurry()
+        )
         return sorted({choice.node for choice in islice(choices, 4 * FEW)})
 
     def confirm(self, node: NodeState) -> Choice | None:
@@ -70,14 +75,15 @@ class Chooser:
             return None
         others = (view.queue.waiters.get(pod.group) for pod in node.pods.values())
         younger = [other.group.id for other in others if other and other.group.order > group.order]
-        outranked = [berth for berth in view.ledger.on_node[node.name] if berth.priority < request.first.priority]
         # A scout cannot ask for pod slots. Where they are few, tasks take turns, and each preempts for its own.
         pool = node.pool | Resources({PODS: node.pool_for(request.first)[PODS]})
-        spare = pool - view.ledger.committed(node, outranked, but_scouts_of=[group.id, *younger])
+        spare = pool - view.ledger.committed(node, but_scouts_of=[group.id, *younger])
         if (request.size.without(PODS) + SLOT + request.overhead).fits(spare):
             return Choice(node.name)
         if can_borrow(view, group, request, node):
             return Choice(node.name, borrows=True)
+        if can_outrank(view, group, request, node):
+            return Choice(node.name, outranks=True)
         return Choice(node.name, hurried=True) if can_start_in_a_hurry(view, group, request, node) else None
 
     def _is_allowed(self, name: str) -> bool:
@@ -111,6 +117,12 @@ class Chooser:
             if is_open and can_borrow(view, self._group, request, view.cluster.node_state(name)):
                 yield Choice(name, borrows=True)
 
+    def _outranking(self) -> Iterator[Choice]:
+        view = self._view
+        for name in self._suitable if outranks_any(view, self.request.first) else ():
+            if self._is_allowed(name) and can_outrank(view, self._group, self.request, view.cluster.nodes[name]):
+                yield Choice(name, outranks=True)
+
     def _in_a_hurry(self) -> Iterator[Choice]:
         view = self._view
         for name in self._suitable if self.request.urgency >= Urgency.HURRIED else ():
@@ -142,6 +154,12 @@ class Chooser:
         total = self._view.ledger.committed(node) + size
         return self.crowding.of(node.name), max(total[name] / (node.pool[name] or 1) for name in size), node.name
 
+    def _harm(self, choice: Choice) -> tuple[object, ...]:
+        """Least is where nothing is preempted now, and then where the least must be, now or later."""
+        node, first, size = self._view.cluster.node_state(choice.node), self.request.first.demand, self.request.size
+        lacks = (_share(first - node.free, first), _share(size - node.pool, size), _share(size - node.free, size))
+        return self.crowding.of(node.name), *lacks, node.name
+
     def _prospects(self, choice: Choice) -> tuple[object, ...]:
         """Best is a node that needs none of its other pods to end, and else the one that lacks least."""
         node, floor = self._view.cluster.node_state(choice.node), floor_of(self._group.tasks)
@@ -161,6 +179,8 @@ def _could_take(view: View, group: GroupState, request: Request, name: str) -> b
     node, spare = view.cluster.node_state(name), view.search.spare.get(name)
     if spare is None or view.ledger.isolation_bars(group, name):
         return False
+    if can_outrank(view, group, request, node) and suits(node, request.needs):
+        return True
     if request.urgency >= Urgency.HURRIED:
         # It may then ask for less than this request does.
         return request.first.demand.fits(node.free) and not view.why_not(group, group.task(request.first), node)

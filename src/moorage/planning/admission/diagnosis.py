@@ -20,6 +20,7 @@ from moorage.planning.state.groups import GroupState
 from moorage.planning.state.neighbours import Skew
 from moorage.planning.state.node import NodeState
 from moorage.planning.state.queue import Request
+from moorage.planning.state.steering import node_rules
 from moorage.planning.state.view import View
 
 LISTED = 3
@@ -75,6 +76,11 @@ def _without_a_node(view: View, group: GroupState, task: Task, first: Pod) -> Wa
         return Wait(Reason.CLAIMS_APART, f"{cause} Make a new claim beside the other.")
     nodes = (node for node in cluster.nodes.values() if misfit(node, Needs(volumes=reach)) is None)
     survey = _survey(nodes, task, first)
+    if node_rules(cluster, group) and view.search.could_ever_fit(
+        Needs(frozenset([task.constraints]), reach), task.requests + SLOT, first
+    ):
+        cause = f"Task {name} fits only nodes that the selector or the tolerations of Tekton's assistant rule out."
+        return Wait(Reason.NO_SUITABLE_NODE, f"{cause} Add a node that suits both, or change its pod template.")
     if bound:
         cause = f"Task {name} can only run where {reach}, for {listing('claim', bound)}, and there {survey}."
         remedy = "Bring a suitable node back there, or run again with a new claim."

@@ -1,6 +1,6 @@
 """Whether a waiting group may start on a node that does not have its peak to spare."""
 
-from moorage.model.pods import Role
+from moorage.model.pods import Pod, Role
 from moorage.model.resources import PODS, Resources
 from moorage.planning.state.groups import GroupState, floor_of, in_turns
 from moorage.planning.state.ledger import Berth
@@ -49,6 +49,26 @@ def _may_lend(view: View, request: Request, node: NodeState, lenders: list[Berth
         wanted = Resources({PODS: wanted[PODS]})
     committed = Resources.total([taken, *(berth.unused(node) for berth in lenders)])
     return wanted.fits(ceiling - committed)
+
+
+def outranks_any(view: View, pod: Pod) -> bool:
+    return any(priority < pod.priority for priority in (*view.cluster.priorities, *view.ledger.priorities))
+
+
+def can_outrank(view: View, group: GroupState, request: Request, node: NodeState) -> bool:
+    """Whether it fits once lower priorities give way. Each task preempts for itself, and only if it must by then."""
+    if not outranks_any(view, request.first):
+        return False
+    spare = view.ledger.spare_for(request.first, node, but_scouts_of=[group.id])
+    if request.urgency >= Urgency.HURRIED and request.floor.fits(node.allocatable):
+        staying = (
+            pod for pod in node.pods.values() if pod.priority >= request.first.priority and pod.group != group.id
+        )
+        room = node.pool_for(request.first) - Resources.total(pod.demand for pod in staying)
+        must_preempt = request.first.preempts and not request.first.demand.fits(node.free)
+        if must_preempt and request.may_borrow and request.first.demand.fits(room):
+            return True
+    return request.viable and (request.size + request.overhead).fits(spare)
 
 
 def can_start_in_a_hurry(view: View, group: GroupState, request: Request, node: NodeState) -> bool:

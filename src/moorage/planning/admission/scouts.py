@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection, Iterable, Sequence
 
+from moorage.model.autoscaling import CLUSTER_AUTOSCALER
 from moorage.model.constraints import Constraints, Toleration
 from moorage.model.pods import Pod
 from moorage.model.resources import NOTHING, PODS
@@ -25,6 +26,8 @@ SCOUT_DELAY = 30.0
 pending pod at every task's end. The others get theirs after this long, for an autoscaler that does not show itself."""
 SCOUTS_IN_A_LINE, SCOUTS_FOR_AUTOSCALER = 16, 256
 """Of the groups that are alike, only the first so many have a scout, without an autoscaler and with one."""
+EXPENDABLE_BELOW = -10
+"""The default of Cluster Autoscaler's `--expendable-pods-priority-cutoff`."""
 _MARKER, _SMALL = "marker-", "small-"
 
 
@@ -46,6 +49,8 @@ def waiting_phase(view: View, waiter: Waiter, request: Request, reconcile: Recon
     cluster, group = view.cluster, waiter.group
     if not request.needs.selector.satisfiable or reconcile.paused(Attempt.SCOUT, group.id):
         return GroupPhase.QUEUED
+    if _is_expendable(view, group) and not scheduler_chooses(view, group, request, reconcile):
+        return GroupPhase.QUEUED
     most = SCOUTS_FOR_AUTOSCALER if cluster.autoscalers else SCOUTS_IN_A_LINE
     if waiter.line and view.queue.lines.ahead_of(waiter.line, group.order) >= most:
         return GroupPhase.QUEUED
@@ -54,11 +59,15 @@ def waiting_phase(view: View, waiter: Waiter, request: Request, reconcile: Recon
         or waiter.phase is GroupPhase.SCOUTING
         or cluster.autoscalers
         or scheduler_chooses(view, group, request, reconcile)
-        or request.first.priority > 0
         or (len(cluster.scouts) < EAGER_SCOUTS and _groups_ahead(view, group) < EAGER_SCOUTS)
         or reconcile.reached(waiter.since + SCOUT_DELAY)
     )
     return GroupPhase.SCOUTING if is_due else GroupPhase.QUEUED
+
+
+def _is_expendable(view: View, group: GroupState) -> bool:
+    """Cluster Autoscaler adds no node for its tasks, but would for a scout, whose priority is zero."""
+    return group.model.priority < EXPENDABLE_BELOW and view.cluster.autoscalers.keys() == {CLUSTER_AUTOSCALER}
 
 
 def _groups_ahead(view: View, group: GroupState) -> int:
@@ -120,7 +129,7 @@ def _hostnames(view: View, nodes: Iterable[str]) -> list[str]:
 def expects_a_node(view: View, waiter: Waiter, reconcile: Reconcile) -> bool:
     """Whether an autoscaler may still answer the group's scout. One that has not is asked again after a back-off."""
     group = waiter.group
-    if not view.cluster.autoscalers:
+    if not view.cluster.autoscalers or _is_expendable(view, group):
         return False
     if reconcile.paused(Attempt.AUTOSCALER, group.id) or reconcile.paused(Attempt.SCOUT, group.id):
         return False
@@ -165,7 +174,7 @@ def _wanted(view: View, group: GroupState, request: Request, avoid: list[str], w
     requests, tolerations = request.size.without(PODS), common_tolerations(constraints)
     affinity = scout_affinity(view, group, request)
     repels = (group.isolated, bool(marked), _needs_a_new_node(view, request))
-    shape = _digest(str(requests), selector, tolerations, affinity, first.priority, repels)
+    shape = _digest(str(requests), selector, tolerations, affinity, repels)
     scout = MakeScout(group.id, group.run, first, shape, requests, selector, tolerations, affinity, *repels)
 
     def marker(host: str) -> MakeScout:
@@ -177,10 +186,8 @@ def _wanted(view: View, group: GroupState, request: Request, avoid: list[str], w
 
 def _needs_a_new_node(view: View, request: Request) -> bool:
     """Some autoscalers treat held room as unused, and add no node for a scout that seems to fit it. So the scout
-    repels anchors, unless it is the group's only way onto their nodes, or could preempt them."""
-    if not view.cluster.autoscalers or view.settings.always_scout or request.needs_scheduler:
-        return False
-    return request.first.priority <= min(view.ledger.priorities, default=request.first.priority)
+    repels anchors, unless it is the group's only way onto their nodes."""
+    return bool(view.cluster.autoscalers) and not (view.settings.always_scout or request.needs_scheduler)
 
 
 def _digest(*parts: object) -> str:

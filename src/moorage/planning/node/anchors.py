@@ -27,9 +27,13 @@ def anchor_overhead(view: View, berth: Berth, node: NodeState, reconcile: Reconc
     if group.anchor:
         return overhead
     fits = (floor_of(berth.tasks) + overhead).fits(node.pool_for(group.model))
-    # One that comes late takes no room that a task is using.
-    comes_too_late = group.has_been_on(node) and not overhead.fits(node.free)
-    if not fits or comes_too_late or reconcile.paused(Attempt.ANCHOR, group.id) or _crowds_quota(view, berth):
+    # It takes no room that a pod is using, and unlike a task it preempts none.
+    scouts = Resources.total(pod.demand for pod in node.pods.values() if pod.role is Role.SCOUT)
+    if (
+        not (fits and overhead.fits(node.free + scouts))
+        or reconcile.paused(Attempt.ANCHOR, group.id)
+        or _crowds_quota(view, berth)
+    ):
         return NOTHING
     return overhead
 

@@ -5,18 +5,20 @@ may use room that is held for any group of its priority or lower, unless that gr
 scheduler would agree, which is when the pods that are winding down have reached their final phase.
 """
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import dropwhile, filterfalse, islice
+from itertools import dropwhile
 
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, Resources
 from moorage.model.storage import ClaimKey
 from moorage.model.tasks import Access
 from moorage.planning.backoff import Attempt
-from moorage.planning.node.pending import borrowers, borrowers_in
+from moorage.planning.node.assistants import assistants_to_send
+from moorage.planning.node.pending import borrowers, borrowers_in, is_placed_by_others, was_just_tried
 from moorage.planning.reasons import Reason, Wait
 from moorage.planning.reconcile import Reconcile
+from moorage.planning.state.fit import is_kept_out
 from moorage.planning.state.ledger import Berth
 from moorage.planning.state.neighbours import Skew, older_with_the_same_spread
 from moorage.planning.state.node import NodeState
@@ -67,9 +69,14 @@ class Handover:
 
         self._doubt_nominations()
         self._doubt_order()
+        self._lend_to_older_runs_of_others()
         self._lend_to_more_pressed_pods()
         self._admit_waiting_pods()
         self._lend_to_ungrouped_pods()
+        # They come last and take only free room, since one may have a priority that lets it preempt.
+        for pod in assistants_to_send(view, node, berths, self.free_now, reconcile):
+            self.pods[pod.uid] = pod
+            self.free_soon -= pod.demand
 
     @property
     def withdrawn(self) -> list[Pod]:
@@ -92,7 +99,8 @@ class Handover:
         node, new = self._node, {pod.uid for pod in self._admitted if not is_on_its_way(pod)} - self._node.pods.keys()
         counted = {pod.uid: pod for pod in (*self.pods.values(), *self.winding_down) if pod.uid not in new}
         closed = {pod.uid for berth in self._berths if not berth.phase.has(Has.OPEN_GATES) for pod in berth.waiting}
-        going = [pod for pod in counted.values() if not (pod.node or pod.gated) and pod.role is not Role.SCOUT]
+        unbound = (pod for pod in counted.values() if not pod.node and pod.role is not Role.SCOUT)
+        going = [pod for pod in unbound if not (pod.gated and pod.role is Role.TASK)]
         standing: list[Pod] = []
         early: list[Pod] = []
         for pod in self._admitted:
@@ -105,7 +113,7 @@ class Handover:
             elif pod.gated:
                 early.append(pod)
         # The scheduler counts nominated pods, so one that does not fit yet would keep out those that go now.
-        if not any(pod.role is Role.TASK for pod in going):
+        if not any(pod.role is Role.TASK or _is_coming_assistant(pod) for pod in going):
             standing, early = standing + early, []
         nominees = [pod for pod in (*going, *standing) if pod.role is Role.TASK and pod.uid not in node.pods]
         return Release(going, nominees, self._pool - demand(counted.values()), demand(early))
@@ -132,6 +140,25 @@ class Handover:
         if doubted := [self.pods.pop(pod.uid) for pod in pods if pod.uid in self.pods]:
             self._in_doubt += doubted
             self.free_soon = self._pool - demand(self.pods.values())
+
+    def _lend_to_older_runs_of_others(self) -> None:
+        """The scheduler would give them the next room that comes free, before the tasks that wait here."""
+        waiting = (pod for berth in self._berths for pod in berth.waiting if pod.uid not in self.pods)
+        first = min(((-pod.priority, pod.created) for pod in waiting), default=None)
+        if first is None:
+            return
+
+        def is_due(pod: Pod) -> bool:
+            comes_free = pod.demand.fits(self.free_soon) and not pod.demand.fits(self.free_now)
+            return comes_free or is_kept_out(pod, self._node, self.free_now)
+
+        for pod in self._borrowers(is_due):
+            if (-pod.priority, pod.created) <= first and is_placed_by_others(self._view, pod):
+                self._admit(pod)
+
+    def _borrowers(self, may_fit: Callable[[Pod], bool]) -> Iterator[Pod]:
+        pods = (pod for pod in borrowers(self._view, self._node, may_fit) if pod.uid not in self.pods)
+        return (pod for pod in pods if not was_just_tried(pod, self._node, self._reconcile))
 
     def _lend_to_more_pressed_pods(self) -> None:
         """A run's tasks take turns by their deadlines, whether or not they are in its group."""
@@ -172,21 +199,15 @@ class Handover:
             if pod.uid not in grouped and pod.demand.fits(self._room_for(pod, self.pods.values(), preempting=True)):
                 self._admit(pod)
 
-        def is_kept_out(pod: Pod) -> bool:
-            free = self.free_now
-            return pod.demand.fits(free) and not pod.demand.fits(free - self._node.held_against(pod))
-
-        def was_just_tried(pod: Pod) -> bool:
-            paused = self._reconcile.paused
-            return bool(paused(Attempt.LOAN, pod.uid)) or self._node.name in paused(Attempt.LENDER, pod.uid)
-
-        runs = {berth.group.run.uid for berth in self._berths}
-        candidates = borrowers(self._view, self._node, is_kept_out) if self._node.holds else ()
-        candidates = (pod for pod in candidates if pod.uid not in self.pods)
-        for pod in islice(filterfalse(was_just_tried, candidates), BORROWERS_AT_ONCE):
-            lends = self._view.settings.overcommit > 1 or self._view.cluster.root_of(pod.owner) in runs
-            if (lends and self._takes_its_turn(pod, self.free_now, self._starved)) or self._is_hurried(pod):
+        view, runs, lent = self._view, {berth.group.run.uid for berth in self._berths}, 0
+        for pod in self._borrowers(lambda pod: is_kept_out(pod, self._node, self.free_now)) if self._node.holds else ():
+            lends = view.settings.overcommit > 1 or view.cluster.root_of(pod.owner) in runs
+            is_its_turn = lends and self._takes_its_turn(pod, self.free_now, self._starved)
+            if is_its_turn or is_placed_by_others(view, pod) or self._is_hurried(pod):
                 self._admit(pod)
+                lent += 1
+            if lent == BORROWERS_AT_ONCE:
+                break
 
     def _admit(self, pod: Pod) -> None:
         if not pod.demand.fits(self.free_soon):
@@ -257,7 +278,8 @@ class Handover:
 
     def _has_room(self, pod: Pod, starved: Sequence[Pod]) -> bool:
         available = self.free_soon
-        if not pod.demand.fits(available):
+        # Beside the nomination of a pod that preempts, an assistant would have to preempt too.
+        if not (pod.demand.fits(available) or any(map(_is_coming_assistant, self.pods.values()))):
             available = self._room_for(pod, self.pods.values(), preempting=True)
         return pod.demand.fits(available) and (self._takes_its_turn(pod, available, starved) or self._is_hurried(pod))
 
@@ -295,7 +317,7 @@ class Handover:
 @dataclass(frozen=True, slots=True)
 class Release:
     going: list[Pod]
-    """Task pods and anchors that the scheduler may bind at any moment, once the gates among them are lifted."""
+    """Task pods, anchors and assistants that the scheduler may bind at any moment, once their gates are lifted."""
     nominees: list[Pod]
     """Task pods that have their room, and are not nominated to the node yet."""
     free: Resources
@@ -311,3 +333,7 @@ def demand(pods: Iterable[Pod]) -> Resources:
 def is_on_its_way(pod: Pod) -> bool:
     """Whether it was let go to the node, and the scheduler has not answered yet."""
     return bool(pod.pinned) and not (pod.gated or pod.refused)
+
+
+def _is_coming_assistant(pod: Pod) -> bool:
+    return pod.role is Role.ASSISTANT and not (pod.node or pod.refused)

@@ -9,6 +9,7 @@ Either way, the holds are then larger than the free room. They make way only whi
 A scheduler counts only its own pods' nominations. So where a run names another one, the room is held once for each.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
@@ -18,14 +19,15 @@ from moorage.model.resources import NOTHING, PODS, SLOT, Resources
 from moorage.planning.backoff import Attempt
 from moorage.planning.node.handover import Handover, Release, demand
 from moorage.planning.node.holds import Refit, Want, footprint, refit, slots_are_short
-from moorage.planning.node.pending import awaited, bystanders, rivals
+from moorage.planning.node.pending import awaited, bystanders, rivals, was_just_tried
 from moorage.planning.reconcile import Reconcile
-from moorage.planning.state.fit import lacks_room
+from moorage.planning.state.fit import is_kept_out, lacks_room
 from moorage.planning.state.ledger import Berth
 from moorage.planning.state.node import NodeState
 from moorage.planning.state.view import View
 from moorage.planning.state.volumes import is_being_provisioned
 from moorage.planning.timers import Timer
+from moorage.planning.writes import Level
 
 SERVED_NAMES = 8
 
@@ -43,7 +45,8 @@ class Holding:
         self._view, self._node, self._berths, self._handover = view, node, berths, handover
         self._reconcile = reconcile
         self._may_hold = view.cluster.holds_work and not reconcile.paused(Attempt.HOLD, node.name)
-        self._rivals = rivals(view.cluster, node, berths) if self._may_hold else []
+        self._ceiling = self._lowest_victim()
+        self._rivals = rivals(view.cluster, node, berths, self._ceiling) if self._may_hold else []
         self._unmet = Resources.total(map(handover.unmet, berths))
         named = {self._counted_by(pod) for pod in (*node.holds.values(), *(berth.group.model for berth in berths))}
         self._schedulers = [DEFAULT_SCHEDULER, *sorted(named - {DEFAULT_SCHEDULER})]
@@ -53,16 +56,32 @@ class Holding:
 
         at_once = handover.release(postpone=False)
         self.release = handover.release(postpone=True) if self._must_postpone(at_once) else at_once
-        self.nominees = [pod for pod in self.release.nominees if not reconcile.paused(Attempt.NOMINATION, pod.uid)]
-        self.bystanders = self._bystanders()
-        self.incoming = [*self._to_be_bound(), *self.bystanders]
+        helpers = self._awaited()
+        unsent = [pod for pod in helpers if not pod.nominated]
+        nominees = (*self.release.nominees, *unsent)
+        self.nominees = [pod for pod in nominees if not reconcile.paused(Attempt.NOMINATION, pod.uid)]
+        others_pods = self._bystanders(handover.free_now - demand(unsent), helpers)
+        self.incoming = [*self._to_be_bound(), *helpers, *others_pods]
         """The pods that the holds must make way for."""
         self._asked_for = demand(self.incoming) + new_anchors
-        self._free = self.release.free - demand(self.bystanders)
+        self._free = self.release.free - demand([*unsent, *others_pods])
         self.refit, *others = (self._refit(name, new_anchors) for name in self._schedulers)
         for other in others:
             self.refit.extend(other)
         self._notice_profiles()
+
+    def _lowest_victim(self) -> float:
+        """A pod that a hold keeps out would preempt the node's pods of a lower priority, to fit beside that hold. So no
+        hold outranks a pod there. Other pods below zero do not count: by convention they are there to be preempted."""
+        tasks = (*self._handover.pods.values(), *self._handover.winding_down)
+        priorities = [pod.priority for pod in tasks if pod.role is Role.TASK and pod.requests]
+        return min(priorities + [priority for priority in self._node.priorities if priority >= 0], default=math.inf)
+
+    def _level(self, pod: Pod) -> Level:
+        """Of the hold that keeps room for such a task."""
+        if pod.priority <= self._ceiling:
+            return Level(pod.priority, pod.constraints.priority_class)
+        return Level(int(self._ceiling), self._view.cluster.priority_classes.get(int(self._ceiling), ""))
 
     def _must_postpone(self, release: Release) -> bool:
         """Whether making way for a pod now would uncover, for a rival, the room of a pod that is winding down."""
@@ -78,21 +97,27 @@ class Holding:
         cluster, name = self._view.cluster, self._node.name
         return [pod for pod in self.release.going if pod.gated or not is_being_provisioned(cluster, pod, name)]
 
-    def _bystanders(self) -> list[Pod]:
+    def _awaited(self) -> list[Pod]:
+        """Each is nominated, so that no rival gets the room, and so that only one node makes way."""
+        node, reconcile, free, found = self._node, self._reconcile, self._handover.free_now, list[Pod]()
+        for pod in awaited(self._view, node):
+            if pod.nominated:
+                found += [] if reconcile.lasted(Timer.UNBLOCKED, True, pod.uid) else [pod]
+            elif is_kept_out(pod, node, free) and not was_just_tried(pod, node, reconcile):
+                free -= pod.demand
+                found.append(pod)
+        return found
+
+    def _bystanders(self, free: Resources, but: list[Pod]) -> list[Pod]:
         """One that the scheduler does not bind in time must be refused for some other reason as well."""
-        cluster, free, found = self._view.cluster, self._handover.free_now, dict[str, Pod]()
         # A hold takes a pod slot of its own.
         needed = self._unmet | SLOT if any(berth.held for berth in self._berths) else NOTHING
-        for pods, kept in (
-            (awaited(cluster, self._node, self._berths, self._reconcile), NOTHING),
-            (bystanders(cluster, self._node, free - needed, but=self._handover.pods), needed),
-        ):
-            for pod in pods:
-                fits = pod.uid not in found and pod.demand.fits(free - kept)
-                if fits and not self._reconcile.lasted(Timer.UNBLOCKED, True, pod.uid):
-                    free -= pod.demand
-                    found[pod.uid] = pod
-        return list(found.values())
+        counted, found = {*self._handover.pods, *(pod.uid for pod in but)}, list[Pod]()
+        for pod in bystanders(self._view.cluster, self._node, free - needed, counted):
+            if pod.demand.fits(free - needed) and not self._reconcile.lasted(Timer.UNBLOCKED, True, pod.uid):
+                free -= pod.demand
+                found.append(pod)
+        return found
 
     def _counted_by(self, pod: Pod) -> str:
         """The scheduler that counts the pod's nomination, and whose holds count against it."""
@@ -102,8 +127,8 @@ class Holding:
 
     def _notice_profiles(self) -> None:
         """A second name can be a profile of the default scheduler, which then counts both sets of holds."""
-        is_kept_out = len(self._schedulers) > 1 and any(map(lacks_room, self.incoming))
-        if self._reconcile.lasted(Timer.COUNTED_TWICE, is_kept_out):
+        is_refused = len(self._schedulers) > 1 and any(map(lacks_room, self.incoming))
+        if self._reconcile.lasted(Timer.COUNTED_TWICE, is_refused):
             for name in self._schedulers[1:]:
                 self._reconcile.back_off(Attempt.OWN_HOLDS, "", name)
             self._reconcile.requeue_after(0)
@@ -129,11 +154,12 @@ class Holding:
 
     def _wants(self, standing: dict[str, Pod], scheduler: str) -> list[Want]:
         wants = []
-        for level in (list(same) for _, same in groupby(self._berths, key=lambda berth: berth.priority)):
+        for level in (list(same) for _, same in groupby(self._berths, lambda b: self._level(b.group.model).priority)):
             lacks = {b.group: b.held - demand(pod for pod in b.group.pods if pod.uid in standing) for b in level}
             if groups := [group for group, lack in lacks.items() if lack] or [b.group for b in level if b.held]:
                 runs = list(dict.fromkeys(str(group.run) for group in groups))[:SERVED_NAMES]
-                wants.append(Want(Resources.total(lacks.values()), groups[0].model, ",".join(runs), scheduler))
+                room = Resources.total(lacks.values())
+                wants.append(Want(room, self._level(groups[0].model), ",".join(runs), scheduler))
         return wants
 
     def can_wait(self) -> bool:
@@ -156,7 +182,8 @@ class Holding:
     def _shortfall(self) -> Resources:
         wanted = dict(self.refit.targets)
         for pod in self.nominees:
-            wanted[pod.priority] = wanted.get(pod.priority, NOTHING) + pod.requests
+            priority = self._level(pod).priority
+            wanted[priority] = wanted.get(priority, NOTHING) + pod.requests
         holds = self._node.holds.values()
         return Resources.total(
             room - footprint(hold for hold in holds if hold.priority == priority) for priority, room in wanted.items()

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from moorage.model.pods import Pod
 from moorage.model.resources import NOTHING, PODS, SLOT, Resources
-from moorage.planning.writes import MakeHold, ResizeHold
+from moorage.planning.writes import Level, MakeHold, ResizeHold
 
 MOST_PIECES = 8
 """Each takes a pod slot. With fewer, a busy node's pieces are merged and split again at most tasks' starts."""
@@ -22,7 +22,7 @@ class Want:
     """The room to hold for the groups of one priority, pod slots included."""
 
     room: Resources
-    model: Pod
+    level: Level
     serves: str
     scheduler: str
 
@@ -88,7 +88,7 @@ def refit(
         room -= added
         target = (want.room & room).without(PODS) if most else NOTHING
         least = min(want.room[PODS] // 1000, most) if slots else 0
-        own = [hold for hold in holds if hold.priority == want.model.priority and hold.live and not hold.deleting]
+        own = [hold for hold in holds if hold.priority == want.level.priority and hold.live and not hold.deleting]
         keep, sizes = _cover(own, target, least, most)
         if resizes and (write := _resize_instead(own, keep, sizes, least)):
             changes.resize.append(write)
@@ -97,9 +97,9 @@ def refit(
             keep = _worth_keeping_empty(own)
             changes.resize += (ResizeHold(hold, NOTHING) for hold in keep if hold.asked)
         kept.update(hold.uid for hold in keep)
-        changes.make += (MakeHold(node, size, want.model, want.serves, want.scheduler) for size in sizes)
+        changes.make += (MakeHold(node, size, want.level, want.serves, want.scheduler) for size in sizes)
         changes.restore += (hold for hold in keep if hold.nominated != node)
-        changes.targets[want.model.priority] = target + SLOT * least
+        changes.targets[want.level.priority] = target + SLOT * least
         room -= target + SLOT * (len(keep) + len(sizes))
     changes.delete = [hold for hold in holds if hold.uid not in kept and not hold.deleting]
     return changes

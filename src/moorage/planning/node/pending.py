@@ -1,28 +1,31 @@
 """What the pods that the scheduler has refused mean for one node's holds.
 
 A rival would take room that the node's groups need, as soon as a task there ended. A bystander fits beside that room,
-and so must not be kept out. A borrower is a task in no group, which may have held room because it will end.
+and so must not be kept out. A borrower is a task in no group, which may have held room because it will end. An
+awaited pod may have it too, since a run may not end without it.
 """
 
 from collections.abc import Callable, Container, Iterator, Sequence
 
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import Resources
-from moorage.model.tasks import Claim
+from moorage.model.tasks import Mode
+from moorage.planning.backoff import Attempt
 from moorage.planning.reconcile import Reconcile
 from moorage.planning.state.cluster import Cluster
 from moorage.planning.state.fit import Needs, lacks_room, misfit
 from moorage.planning.state.groups import GroupState
 from moorage.planning.state.ledger import Berth
 from moorage.planning.state.node import NodeState
-from moorage.planning.state.urgency import Urgency, by_deadline, urgency_of
+from moorage.planning.state.steering import has_assistant_on
+from moorage.planning.state.urgency import by_deadline
 from moorage.planning.state.view import View
-from moorage.planning.state.volumes import topology
+from moorage.planning.state.volumes import can_run
 
 
-def rivals(cluster: Cluster, node: NodeState, berths: Sequence[Berth]) -> list[Pod]:
-    """One pod of each shape."""
-    priorities = [berth.priority for berth in berths if berth.held]
+def rivals(cluster: Cluster, node: NodeState, berths: Sequence[Berth], ceiling: float) -> list[Pod]:
+    """One pod of each shape. No hold has a higher priority than `ceiling`."""
+    priorities = [min(berth.priority, ceiling) for berth in berths if berth.held]
     if not (cluster.pending and priorities):
         return []
     needed = Resources.total(berth.held + berth.overhead for berth in berths)
@@ -61,10 +64,21 @@ def borrowers_in(view: View, node: NodeState, group: GroupState) -> list[Pod]:
 
 
 def _could_borrow(view: View, node: NodeState, pod: Pod) -> bool:
-    if not lacks_room(pod) or pod.nominated or pod.pinned or pod.steered or pod.deleting:
+    if not lacks_room(pod) or pod.nominated or pod.pinned or pod.deleting:
         return False
-    volumes = topology(view.cluster, pod.namespace, map(Claim, pod.claims))
-    return not (misfit(node, Needs(volumes=volumes)) or _may_be_grouped(view, pod))
+    is_beside_assistant = not pod.steered or has_assistant_on(view.cluster, pod, node)
+    return is_beside_assistant and can_run(view.cluster, pod, node) and not _may_be_grouped(view, pod)
+
+
+def was_just_tried(pod: Pod, node: NodeState, reconcile: Reconcile) -> bool:
+    """Whether it was given held room, on any node a moment ago or on this one in vain."""
+    return bool(reconcile.paused(Attempt.LOAN, pod.uid)) or node.name in reconcile.paused(Attempt.LENDER, pod.uid)
+
+
+def is_placed_by_others(view: View, pod: Pod) -> bool:
+    """Whether it is a task of a run that is not Moorage's, which none of Moorage's rules may delay."""
+    run = view.cluster.runs.get(view.cluster.root_of(pod.owner))
+    return pod.steered or view.mode_of(pod.namespace, run.mode if run else "") is Mode.DISABLED
 
 
 def _may_be_grouped(view: View, pod: Pod) -> bool:
@@ -73,20 +87,12 @@ def _may_be_grouped(view: View, pod: Pod) -> bool:
     return root in view.cluster.changes.runs or any(pod in group.pods for group in groups)
 
 
-def awaited(cluster: Cluster, node: NodeState, berths: Sequence[Berth], reconcile: Reconcile) -> Iterator[Pod]:
-    """Pods that a task may have started and be waiting for, as a remote image builder does.
-
-    Nothing tells these from other pods that have come to the task's namespace since it began. So the holds keep them
-    out, until the task has used half of its time and would otherwise fail.
-    """
-    if not cluster.pending:
-        return
-    for task in (pod for berth in berths if berth.held for pod in berth.group.pods if pod.node and not pod.ending):
-        if urgency_of(cluster, task, reconcile) is Urgency.OVERDUE:
-            for pod in cluster.in_namespace[task.namespace]:
-                is_new = pod.role is Role.OTHER and lacks_room(pod) and pod.created >= task.created
-                if is_new and misfit(node, Needs(frozenset([pod.constraints]))) is None:
-                    yield pod
+def awaited(view: View, node: NodeState) -> Iterator[Pod]:
+    """The pods that a run may be waiting for, and that could run on the node."""
+    for uid, namespace in view.awaited.items():
+        pod = view.cluster.in_namespace.ids(namespace).get(uid)
+        if pod and not pod.node and pod.nominated in ("", node.name) and can_run(view.cluster, pod, node):
+            yield pod
 
 
 def _pending(cluster: Cluster, node: NodeState, wanted: Callable[[Pod], bool], but: Container[str]) -> Iterator[Pod]:

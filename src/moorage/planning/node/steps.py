@@ -116,7 +116,8 @@ class _Steps:
 
     def _ungate(self, pod: Pod) -> Ungate:
         hostname = "" if self._reconcile.paused(Attempt.PIN, pod.uid) else self._node.hostname
-        return Ungate(pod, self._node.name, hostname, self._berth_of[pod.uid].booking.limit)
+        berth = self._berth_of.get(pod.uid)
+        return Ungate(pod, self._node.name, hostname, berth.booking.limit if berth else None)
 
     def _nudge_if_needed(self, holds_changed: bool) -> None:
         """A hold that shrinks wakes no pending pod, and before 1.33 nor does one that is deleted."""

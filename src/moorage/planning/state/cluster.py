@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from moorage.model import names
 from moorage.model.autoscaling import Autoscaler, Verdict
+from moorage.model.neighbours import read_labels
 from moorage.model.nodes import DeviceClass, Node
 from moorage.model.pods import Pod, Role
 from moorage.model.progress import PIPELINE_RUN, RunRecord
@@ -13,7 +15,7 @@ from moorage.model.resources import NOTHING, Resources
 from moorage.model.selectors import Selector
 from moorage.model.storage import Capacity, ClaimKey, StorageClass, Volume, VolumeClaim
 from moorage.model.tasks import Access, Mode
-from moorage.model.tenants import LimitRange, Namespace, Quota
+from moorage.model.tenants import LimitRange, Namespace, Quota, Reach
 from moorage.planning.settings import Policy
 from moorage.planning.state.changes import Changes, Shape
 from moorage.planning.state.index import Index, K, V
@@ -81,6 +83,12 @@ class Cluster:
         self.refused_pods = 0
         self.pending: Index[Shape, Pod] = Index()
         """Pods that the scheduler has refused, and that would take any room they found."""
+        self.priorities: Counter[int] = Counter()
+        """How many tasks and other pods of each priority have a node."""
+        self.priority_classes: dict[int, str] = {0: names.PRIORITY_CLASS}
+        """A class for each priority that a pod has had."""
+        self.may_start_pods: dict[Reach, bool] = {}
+        """The API server's answers."""
         self.holds_work = True
         self.added_to_holds = NOTHING
         """What admission added to the last hold that was seen."""
@@ -134,6 +142,11 @@ class Cluster:
             return []
         runs = [self.runs[root], *(part for part in self.parts[root] if part.kind == PIPELINE_RUN)]
         return [pod for run in runs for pod in self.assistants_of[run.namespace, run.name]]
+
+    def run_of_assistant(self, pod: Pod) -> str:
+        """The UID of the outermost run. Empty where that has not been seen."""
+        name = pod.serves or read_labels(pod.labels).get(names.PIPELINE_RUN, "")
+        return self.root_of(self.run_named.get((pod.namespace, name), ""))
 
     def note_policy(self, assistant_mode: Mode, policy: Policy) -> None:
         if (assistant_mode, policy) != (self.assistant_mode, self.policy):
@@ -216,6 +229,8 @@ class Cluster:
             state = self._enter(name)
             state.add(pod) if present else state.remove(pod)
             self._leave(state)
+            if role is Role.OTHER or role is Role.TASK:
+                self._count_priority(pod, present)
         if role is Role.HOLD and present:
             self.added_to_holds = pod.added
         if pod.live:
@@ -229,7 +244,7 @@ class Cluster:
                 self.claim_users.set((pod.namespace, claim), pod.uid, pod, present)
                 if pod.place or pod.pinned:
                     self.claim_holders.set((pod.namespace, claim), pod.uid, pod, present)
-                if pod.place or not pod.gated:
+                if pod.place or not pod.gated or role is Role.ASSISTANT:
                     self.changes.claims[pod.namespace, claim] = None
         if role is Role.SCOUT:
             self.scouts.set(pod.group, pod.uid, pod, present)
@@ -244,6 +259,13 @@ class Cluster:
         elif role is Role.TASK or role is Role.ANCHOR:
             self.owned_pods.set(pod.owner, pod.uid, pod, present)
             self.touch_run(pod.owner)
+
+    def _count_priority(self, pod: Pod, present: bool) -> None:
+        self.priorities[pod.priority] += 1 if present else -1
+        if not self.priorities[pod.priority]:
+            del self.priorities[pod.priority]
+        if present and pod.priority:
+            self.priority_classes[pod.priority] = pod.constraints.priority_class
 
     def _set_pending(self, pod: Pod, present: bool) -> None:
         shape = (pod.demand, pod.constraints, pod.priority, pod.role)

@@ -103,6 +103,11 @@ def lacks_room(pod: Pod) -> bool:
     return "Insufficient" in pod.refused or "Too many pods" in pod.refused
 
 
+def is_kept_out(pod: Pod, node: NodeState, free: Resources) -> bool:
+    """Whether it fits the node's free room, but not beside the holds."""
+    return pod.demand.fits(free) and not pod.demand.fits(free - node.held_against(pod))
+
+
 def shortage(wanted: Resources, room: Resources) -> str | None:
     """What `room` lacks, such as `16Gi of the 20Gi of memory`."""
     lacking = []

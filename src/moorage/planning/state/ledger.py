@@ -12,7 +12,7 @@ from msgspec import Struct
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, SLOT, Resources
 from moorage.model.storage import ClaimKey
-from moorage.model.tasks import Task
+from moorage.model.tasks import Mode, Task
 from moorage.planning.state.cluster import Cluster
 from moorage.planning.state.groups import GroupState, Order, in_turns
 from moorage.planning.state.index import Index
@@ -191,8 +191,22 @@ class Ledger:
         """The room that nothing takes or needs."""
         return node.pool - self.committed(node) if node.pods or node.name in self.on_node else node.pool
 
+    def spare_for(self, pod: Pod, node: NodeState, but_scouts_of: Container[str]) -> Resources:
+        """The same, with the room of the groups that the pod outranks, and of the pods that it could preempt."""
+        outranked = [berth for berth in self.on_node[node.name] if berth.priority < pod.priority]
+        tasks = (other for other in node.pods.values() if other.role is Role.TASK and pod.preempts)
+        victims = Resources.total(other.demand for other in tasks if other.priority < pod.priority)
+        return node.pool_for(pod) - (self.committed(node, outranked, but_scouts_of) - victims)
+
     def isolation_bars(self, group: GroupState, node: str) -> bool:
-        return group.isolated and any(b.group.isolated and b.group.run.uid != group.run.uid for b in self.on_node[node])
+        """An assistant that isolates stands for a run that is not Moorage's."""
+        if not group.isolated:
+            return False
+        cluster = self._cluster
+        theirs = cluster.node_state(node).assistants.values() if cluster.assistant_mode is Mode.ISOLATE else ()
+        runs = [cluster.run_of_assistant(pod) for pod in theirs]
+        runs += (berth.group.run.uid for berth in self.on_node[node] if berth.group.isolated)
+        return any(uid != group.run.uid for uid in runs)
 
     def read_back(self, group: GroupState, with_holds: bool) -> Booking | None:
         """The booking that the cluster shows for the group, if any."""

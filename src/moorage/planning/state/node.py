@@ -2,15 +2,16 @@
 
 from collections import Counter
 
+from moorage.model.assistant import is_assistant
 from moorage.model.nodes import Node
 from moorage.model.pods import Pod, Role
-from moorage.model.resources import NOTHING, Resources
+from moorage.model.resources import NOTHING, PODS, Resources
 
 
 class NodeState:
     """Other pods are only added up, by priority: a large cluster has too many to look at one by one."""
 
-    __slots__ = ("_others", "_pool", "holds", "name", "node", "pods", "ports")
+    __slots__ = ("_others", "_pool", "assistants", "holds", "name", "node", "pods", "ports")
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -20,6 +21,8 @@ class NodeState:
         self.holds: dict[str, Pod] = {}
         self.ports: Counter[str] = Counter()
         """The host ports of other pods."""
+        self.assistants: dict[str, Pod] = {}
+        """Those of the other pods that are Tekton's assistants."""
         self._others: dict[int, dict[str, int]] = {}
         self._pool: Resources | None = None
 
@@ -44,6 +47,8 @@ class NodeState:
             amounts[name] = amounts.get(name, 0) + sign * amount
         if not amounts["pods"]:
             del self._others[pod.priority]
+        if is_assistant(pod.labels):
+            self.assistants.update({pod.uid: pod}) if sign > 0 else self.assistants.pop(pod.uid)
         if pod.constraints.ports:
             self.ports += Counter(dict.fromkeys(pod.constraints.ports, sign))
         self._pool = None
@@ -68,6 +73,12 @@ class NodeState:
             for priority, amounts in self._others.items()
             if from_priority is None or priority >= from_priority
         )
+
+    @property
+    def priorities(self) -> list[int]:
+        """Those of the other pods that request something."""
+        requesting = self._others.items()
+        return [priority for priority, amounts in requesting if any(amounts[name] for name in amounts if name != PODS)]
 
     @property
     def pool(self) -> Resources:

@@ -36,6 +36,14 @@ class Prediction(NamedTuple):
 Predictor = Callable[[RunRecord], Prediction]
 
 
+def mode_of(cluster: Cluster, settings: Settings, namespace: str, asked: str) -> Mode:
+    """`asked` is the run's annotation."""
+    known = cluster.namespaces.get(namespace)
+    if not settings.namespaces.matches(known.labels if known else {}):
+        return Mode.DISABLED
+    return Mode(asked) if asked in tuple(Mode) else cluster.policy.followed or settings.mode
+
+
 class Runs:
     """States are worked out when asked for, so a replica that only serves the webhook pays for none."""
 
@@ -49,12 +57,7 @@ class Runs:
         self._arrivals = 0
 
     def mode_of(self, namespace: str, asked: str) -> Mode:
-        known = self._cluster.namespaces.get(namespace)
-        if not self._settings.namespaces.matches(known.labels if known else {}):
-            return Mode.DISABLED
-        if asked in tuple(Mode):
-            return Mode(asked)
-        return self._cluster.policy.followed or self._settings.mode
+        return mode_of(self._cluster, self._settings, namespace, asked)
 
     def state(self, root: str) -> RunState | None:
         """None where nothing is left of the run."""

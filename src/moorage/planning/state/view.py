@@ -2,19 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 
+from moorage.model.pods import Pod
 from moorage.model.progress import RunRecord
 from moorage.model.resources import SLOT
 from moorage.model.selectors import ANYWHERE, Selector
-from moorage.model.tasks import Claim, Task
+from moorage.model.tasks import Access, Claim, Mode, Task
 from moorage.planning.reconcile import Reconcile
 from moorage.planning.settings import Settings
 from moorage.planning.state.cluster import Cluster
 from moorage.planning.state.fit import Cause, Needs, misfit
 from moorage.planning.state.groups import UNKNOWN_KIND, GroupState
-from moorage.planning.state.ledger import Ledger
+from moorage.planning.state.ledger import Berth, Ledger
 from moorage.planning.state.node import NodeState
 from moorage.planning.state.queue import Queue
+from moorage.planning.state.runs import mode_of
 from moorage.planning.state.search import NodeSearch
+from moorage.planning.state.steering import can_follow, node_rules
 from moorage.planning.state.volumes import on_node, scratch_topology, storage_space, topology
 from moorage.planning.timers import Timer
 
@@ -25,10 +28,30 @@ class View:
         self.ledger = Ledger(cluster)
         self.queue = Queue(cluster, self.ledger)
         self.search = NodeSearch(cluster)
+        self.awaited: dict[str, str] = {}
+        """The pending pods that a run may be waiting for: the namespace of each, by its UID."""
+
+    def mode_of(self, namespace: str, asked: str) -> Mode:
+        return mode_of(self.cluster, self.settings, namespace, asked)
+
+    def is_in_the_way(self, assistant: Pod, berth: Berth | None = None) -> bool:
+        """Whether it has a claim that only one pod can have, or one that its group does not need now and that another
+        waits for or has elsewhere."""
+        for claim in filter(None, (self.cluster.claims.get((assistant.namespace, name)) for name in assistant.claims)):
+            key, is_needed = (claim.namespace, claim.name), berth and claim.name in berth.claims
+            is_wanted = claim.access.attaches and (self.queue.wants(key) or len(self.ledger.wanted_on(key)) > 1)
+            if claim.access is Access.ONE_POD or (is_wanted and not is_needed):
+                return True
+        return False
 
     def needs(self, group: GroupState, task: Task, in_use: bool = True) -> Needs:
         """What a node must be to be chosen. With `in_use`, a claim that is mounted or booked somewhere fixes it."""
         needs, cluster = self._needs_to_stay(group, task, in_use), self.cluster
+        for rules in node_rules(cluster, group) if cluster.assistants else ():
+            allowed = Needs(frozenset([rules]))
+            nodes = (cluster.node_state(name).node for name in self.search.suitable(allowed))
+            if can_follow(task.constraints, task.requests, rules, filter(None, nodes)):
+                needs &= allowed
         new = scratch_topology(cluster, group.run.namespace, task)
         # A node that an autoscaler has yet to add reports no capacity, so there it only ranks the nodes.
         if not cluster.autoscalers:

@@ -8,6 +8,8 @@ from moorage.model.selectors import ANYWHERE, HOSTNAME, Selector
 from moorage.model.storage import ClaimKey, StorageClass, VolumeClaim
 from moorage.model.tasks import Access, Claim, Scratch, Task
 from moorage.planning.state.cluster import Cluster
+from moorage.planning.state.fit import Needs, misfit
+from moorage.planning.state.node import NodeState
 
 
 def topology(cluster: Cluster, namespace: str, claims: Iterable[Claim]) -> Selector:
@@ -16,6 +18,12 @@ def topology(cluster: Cluster, namespace: str, claims: Iterable[Claim]) -> Selec
     for claim in claims:
         selector &= _topology(cluster, (namespace, claim.name))
     return selector
+
+
+def can_run(cluster: Cluster, pod: Pod, node: NodeState) -> bool:
+    """Whether the pod's own rules and its volumes allow that node."""
+    reach = topology(cluster, pod.namespace, map(Claim, pod.claims))
+    return misfit(node, Needs(frozenset([pod.constraints]), reach)) is None
 
 
 def lockers(cluster: Cluster, pod: Pod) -> list[Pod]:
