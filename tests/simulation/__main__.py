@@ -21,10 +21,11 @@ arguments = parser.parse_args()
 def introduce(case):
     print(case.settings, f"quota={case.quota} autoscaler={case.autoscaler} lag={case.lag}")
     print(f"other pods: {case.residents + case.batch}, attach limits: {case.attach_limits}")
+    print(f"assistant: {case.assistant}, opted in: {sorted(case.opted_in)}, afterwards: {case.afterwards}")
     for node in case.nodes:
         print(node.name, node.allocatable, list(node.labels.values()))
     for run in case.runs:
-        print(run.name, run.namespace, run.mode, f"priority={run.priority}", run.templates, run.timeouts)
+        print(run.name, run.namespace, run.mode, f"priority={run.priority}", run.templates, run.timeouts, run.helper)
         for task, guess in zip(run.tasks, run.predicted, strict=True):
             claims = [f"{claim.name}:{claim.access.name}" for claim in task.claims]
             where, wrong = task.constraints.node_selector, "" if task == guess else "mispredicted"

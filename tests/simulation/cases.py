@@ -22,6 +22,15 @@ def size(memory, cpu=0):
     return Resources.parse({"memory": f"{memory}Gi", "cpu": cpu})
 
 
+@dataclass(frozen=True)
+class Helper:
+    """A pod that one task starts with the run's service account, and that the same or a later task waits for."""
+
+    starter: str
+    waiter: str
+    size: Resources
+
+
 @dataclass
 class RunCase:
     name: str
@@ -45,6 +54,8 @@ class RunCase:
     sidecar: Resources = NOTHING
     """The part of each task's requests that a webhook adds."""
     holds: bool = True
+    auto_cleanup: bool = False
+    helper: "Helper | None" = None
 
     @property
     def mispredicted(self):
@@ -75,6 +86,12 @@ class Case:
     batch: list = field(default_factory=list)
     """Other pods that are there from the start: node, size, and seconds or None."""
     attach_limits: dict = field(default_factory=dict)
+    assistant: Mode = Mode.DISABLED
+    """Tekton's flag."""
+    opted_in: frozenset = frozenset("ab")
+    """The namespaces with the label that `settings.namespaces` may ask for."""
+    afterwards: tuple = ()
+    """What is changed once all runs have ended."""
 
 
 def random_node(rng, name):

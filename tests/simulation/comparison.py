@@ -10,9 +10,9 @@ import random
 
 from moorage.model.resources import SLOT, Resources
 from moorage.model.selectors import HOSTNAME
-from tests.simulation.assistant import Assisted
 from tests.simulation.facts import peak, require
 from tests.simulation.kubernetes import suits
+from tests.simulation.stage import Stage
 
 PLAYS = 20
 UNSETTLING = {"rival", "urgent_pod", "cordon", "drain", "taint", "lose_node"}
@@ -23,7 +23,8 @@ def compare(simulation, make_case, seed):
     """`make_case` gives the same case anew each time."""
 
     def finished_under_assistant(serial):
-        stage = Assisted(make_case(), random.Random(f"assistant {seed} {serial}"))
+        stage = Stage(make_case(), random.Random(f"assistant {seed} {serial}"), None)
+        stage.furnish()
         stage.begin()
         stage.wait_for_the_end()
         return stage.succeeded()
@@ -48,7 +49,8 @@ def _excuse(simulation, run):
     case = simulation.case
     if run.cancelled or run.deleted:
         return "its user ended it"
-    if run.uid in simulation.facts.slipped:
+    # Beside the assistant, a pod that misses the gate still follows its run.
+    if run.uid in simulation.facts.slipped - simulation.facts.foreign and not case.settings.take_over:
         return "no replica answered the gate"
     if case.envy or UNSETTLING.intersection(mishap for _, mishap in case.mishaps):
         return "the cluster changed under it"

@@ -6,6 +6,7 @@ from collections import Counter, deque
 
 from msgspec.structs import replace
 
+from moorage.controller import policy
 from moorage.kube.cache import Cache, Identity
 from moorage.model import names
 from moorage.model.constraints import Constraints
@@ -14,7 +15,6 @@ from moorage.model.resources import SLOT
 from moorage.model.tasks import Run
 from moorage.planning import writes as w
 from moorage.planning.planner import Planner
-from moorage.planning.settings import Policy
 from moorage.planning.state.cluster import Cluster
 from moorage.planning.state.runs import Prediction, Runs
 from tests.simulation.world import KINDS
@@ -25,13 +25,21 @@ class Refused(Exception):
         self.outcome, self.message = outcome, message
 
 
+def lift_gate(world, uid, hostname, **fields):
+    """An assistant that is let go without a pin is read as any other pod."""
+    if world.pods[uid].role is Role.ASSISTANT and not hostname:
+        fields |= {"role": Role.OTHER, "serves": ""}
+    world.change("pods", uid, gated=False, pinned=hostname, **fields)
+
+
 class Replica:
     def __init__(self, simulation):
         self.simulation, self.world = simulation, simulation.world
         self.cluster = Cluster()
         self.cluster.deletion_wakes = self.cluster.resizes = not simulation.case.old_scheduler
-        self.cluster.policy = Policy(since=0)
-        self.runs = Runs(self.cluster, simulation.case.settings, self._predict)
+        self.settings = simulation.case.settings
+        self.follow_policy()
+        self.runs = Runs(self.cluster, self.settings, self._predict)
         self.planner = None
         self.alive = True
         self.caches = {kind: Cache(self._apply) for kind in KINDS}
@@ -48,6 +56,10 @@ class Replica:
     def _predict(self, run):
         return Prediction(Run(run.name, run.namespace, self.simulation.runs[run.uid].case.predicted))
 
+    def follow_policy(self):
+        flag = self.simulation.case.assistant
+        self.cluster.note_policy(flag, policy.in_force(self.simulation.lease, self.settings, flag))
+
     def stop(self):
         self.alive = False
         self.world.listeners.remove(self._see)
@@ -58,8 +70,13 @@ class Replica:
             self.world.after(max(0, self.stalled_until["pods"] - self.world.now) + 1e-6, self._lead)
 
     def _lead(self):
-        world, settings = self.world, self.simulation.case.settings
-        self.planner = Planner(self.cluster, settings, self.runs, lambda: world.now, lambda: world.wall)
+        world, simulation = self.world, self.simulation
+        if not self.alive:
+            return
+        simulation.facts.misdated |= bool(world.wall_step)
+        simulation.lease = policy.annotate(simulation.lease, self.settings, world.now, simulation.case.assistant)
+        self.follow_policy()
+        self.planner = Planner(self.cluster, self.settings, self.runs, lambda: world.now, lambda: world.wall)
         self.leads_since = world.now
         self._poke()
 
@@ -154,7 +171,7 @@ class Replica:
     def requests(self, write):
         """A function for each request that the write takes. It returns the kind and UID of what it changed."""
         if isinstance(write, w.MakeHold):
-            pod = self._own_pod("hold", Role.HOLD, write, held_node=write.node)
+            pod = self._own_pod("hold", Role.HOLD, write, held_node=write.node, priority=write.level.priority)
             pod = replace(pod, constraints=Constraints(scheduler=write.scheduler))
             return [lambda: self._create(pod), lambda: self._nominate(w.Nominate(pod, write.node))]
         return [lambda: getattr(self, "_" + type(write).__name__.lower())(write)]
@@ -162,7 +179,7 @@ class Replica:
     def _own_pod(self, name, role, write, namespace=names.NAMESPACE, **fields):
         uid = self.world.uid(name)
         fields["labels"] = json.dumps({names.GROUP: fields["group"]} if "group" in fields else {}).encode()
-        return Pod(uid, namespace, uid, write.requests + SLOT, role, priority=write.model.priority, **fields)
+        return Pod(uid, namespace, uid, write.requests + SLOT, role, preempts=False, **fields)
 
     def _create(self, pod, write=None):
         if write and write.isolated:
@@ -217,7 +234,7 @@ class Replica:
         if write.pod.uid not in self.world.pods:
             self.simulation.promises.room.note_way_made_in_vain(write.node)
         self._current(self.caches["pods"].items.get(write.pod.uid, write.pod), unchanged=True)
-        self.world.change("pods", write.pod.uid, gated=False, pinned=write.hostname, limit=write.limit)
+        lift_gate(self.world, write.pod.uid, write.hostname, limit=write.limit)
         return "pods", write.pod.uid
 
     def _deletepod(self, write):
@@ -250,6 +267,12 @@ class Replica:
     def _wake(self, write):
         self.simulation.runs[write.task_run.parent].wake(write.task_run.uid)
 
+    def _review(self, write):
+        self.cluster.may_start_pods[write.reach] = (write.reach.account, write.reach.namespace) == (
+            "builder",
+            "builders",
+        )
+
     def _markclaim(self, write):
         if write.claim.uid not in self.world.claims:
             raise Refused(w.Outcome.STALE)
@@ -258,6 +281,7 @@ class Replica:
 
     def _deleteclaim(self, write):
         if write.claim.uid in self.world.claims:
+            self.simulation.promises.claims.check_deletion(self.world.claims[write.claim.uid])
             self.world.change("claims", write.claim.uid, deleting=True)
         return "claims", write.claim.uid
 

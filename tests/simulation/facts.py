@@ -42,13 +42,28 @@ class Facts:
         self.simulation, self.world = simulation, simulation.world
         self.slipped = set()
         """Runs with a pod that no webhook saw, or whose mode changed. Only the fifth promise is theirs."""
+        self.foreign = {uid for uid, run in simulation.runs.items() if not simulation.has_opted_in(run)}
+        """Runs of namespaces that are not Moorage's. Nothing may keep them waiting, and nothing else is promised."""
+        self.slipped |= self.foreign
+        self.misdated = False
+        """Whether a leader has begun with a wrong clock, and so cannot tell how long ago a run ended."""
+        self.outages = []
+        """The start and the end of each that is long enough for the watchdog."""
         self._groups = cache(_groups)
 
     def run_of(self, pod):
         return self.simulation.runs.get("-".join(pod.owner.split("-")[:2]))
 
     def mode_of(self, run):
-        return Mode(run.case.mode or self.simulation.case.settings.mode)
+        case = self.simulation.case
+        if run.uid in self.foreign:
+            return Mode.DISABLED
+        mode = Mode(run.case.mode or (case.assistant if case.assistant.whole_run else case.settings.mode))
+        # The one assistant of a whole run mounts all its claims.
+        return Mode.PIPELINERUNS if mode is Mode.WORKSPACES and case.assistant.whole_run else mode
+
+    def asked_mode_of(self, run):
+        return Mode(run.case.mode) if run.case.mode and run.uid not in self.foreign else self.mode_of(run)
 
     def groups(self, run):
         return self._groups(run, self.mode_of(run))
@@ -130,7 +145,7 @@ class Facts:
 
 
 def _groups(run, mode):
-    tasks = [task for task in run.case.tasks if task.pods]
+    tasks = [task for task in run.case.tasks if task.pods and mode is not Mode.DISABLED]
     if mode.whole_run:
         return [Group(run, tuple(tasks))] if tasks else []
     groups = []

@@ -1,5 +1,6 @@
 """Plays one seed: the runs and mishaps, then calm until all that can finish has, then the end of what cannot."""
 
+import math
 import random
 from collections import deque
 from functools import partial
@@ -8,15 +9,17 @@ from msgspec.structs import replace
 
 from moorage.model.pods import Role
 from moorage.model.resources import Resources
-from moorage.model.tasks import Access
+from moorage.model.tasks import Access, Mode
 from tests.simulation.cases import crowded_case, mixed_case
 from tests.simulation.comparison import compare
 from tests.simulation.controller import Replica
 from tests.simulation.facts import Broken, require
+from tests.simulation.installs import ENABLED, NAMESPACES, install
 from tests.simulation.kubernetes import total
 from tests.simulation.promises import Promises, Tally
 from tests.simulation.ruled import ruled_case
-from tests.simulation.stage import Stage
+from tests.simulation.stage import QUIET, Stage
+from tests.simulation.watchdog import Watchdog
 
 REACTION = 0.6
 """The time that a leader gets to act on what it has seen."""
@@ -29,7 +32,7 @@ FAMILIES = {crowded_case: 0.2, mixed_case: 0.5, ruled_case: 0.3}
 def case_of(seed):
     rng = random.Random(f"case {seed}")
     [family] = rng.choices(list(FAMILIES), FAMILIES.values())
-    return family(rng)
+    return install(family(rng), random.Random(f"install {seed}"))
 
 
 def play(seed, trace=None):
@@ -49,12 +52,12 @@ class Simulation(Stage):
         super().__init__(case or case_of(seed), random.Random(seed), trace)
         self.writes, self.flaky_until, self.slow_until = 0, 0, 0
         self.tally, self.withdrawn, self.notified = Tally(), set(), set()
-        self.replica, self.planners = None, []
+        self.replica, self.planners, self.lease = None, [], {}
         self._seen, self._handled = deque(), 0
         self.promises = Promises(self)
         self.facts = self.promises.facts
         self.scheduler.before_bind = self.promises.check_binding
-        self.scheduler.on_preemption = self.promises.room.note_preemption
+        self.scheduler.on_preemption = self.promises.check_preemption
         self._whim = random.Random(f"whim {seed}")
         self.furnish()
         self.replica = Replica(self)
@@ -83,6 +86,8 @@ class Simulation(Stage):
             self.world.listeners.append(self._abandon)
         self._patrol()
         self.wait_for_the_end()
+        while any(self.world.now < end + QUIET < math.inf for _, end in self.facts.outages):
+            self.wait_for_the_end()
         self.promises.check_progress()
 
     def finish(self):
@@ -90,7 +95,37 @@ class Simulation(Stage):
             run.cancel()
         self.world.run(60)
         self.promises.check_nothing_is_left()
-        self._check_planner()
+        if self.replica.alive:
+            self._check_planner()
+        self.promises.claims.freeze()
+        if self.case.afterwards:
+            self._change_afterwards()
+
+    def _change_afterwards(self):
+        for change in self.case.afterwards:
+            self.world.note("afterwards", change)
+            getattr(self, change)()
+        if self.replica.alive:
+            self._stop()
+        else:
+            self.world.run(30)
+        self._restart(0)
+        self.world.run(10)
+
+    def label_namespaces(self):
+        for name in NAMESPACES:
+            self.world.change("namespaces", f"namespace/{name}", labels=ENABLED)
+
+    def prune_task_runs(self):
+        for kind, uid in [(kind, uid) for kind in ("pods", "task_runs") for uid in self.world.objects[kind]]:
+            if kind == "task_runs" or self.world.pods[uid].role is Role.TASK:
+                self.world.remove(kind, uid)
+
+    def change_tektons_flag(self):
+        self.case.assistant = Mode.PIPELINERUNS if self.case.settings.take_over else Mode.DISABLED
+
+    def change_default_mode(self):
+        self.case.settings = replace(self.case.settings, mode=Mode.PIPELINERUNS)
 
     def _check_planner(self):
         planner = self.replica.planner
@@ -128,12 +163,42 @@ class Simulation(Stage):
         self.promises.patrol()
         self.world.after(3, self._patrol)
 
-    def gate(self, run, pod):
+    def tektons_mode(self, run):
+        return self.case.assistant
+
+    def admit_task(self, run, pod):
+        mode = self.facts.mode_of(run)
         if not self.replica.alive:
             self.facts.slipped.add(run.uid)
+        if not self.replica.alive or mode is Mode.DISABLED:
+            return super().admit_task(run, pod)
+        return replace(pod, gated=self._ties(pod) or mode.whole_run)
+
+    def admit_assistant(self, run, pod):
+        mode = self.facts.mode_of(run)
+        if not self.replica.alive:
+            self.facts.slipped.add(run.uid)
+        if not self.replica.alive or mode is Mode.DISABLED or not (self._ties(pod) or mode.whole_run):
             return pod
-        ties = any(self.world.claim(pod.namespace, name).access is not Access.MANY for name in pod.claims)
-        return replace(pod, gated=ties or self.facts.mode_of(run).whole_run)
+        return replace(pod, role=Role.ASSISTANT, gated=True, serves=run.case.name)
+
+    def _ties(self, pod):
+        return any(self.world.claim(pod.namespace, name).access is not Access.MANY for name in pod.claims)
+
+    def go_for_good(self, _):
+        self._go(math.inf)
+
+    def long_outage(self, _):
+        self._go(self.world.rng.uniform(30, 150))
+
+    def _go(self, seconds):
+        if self.replica.alive:
+            self._stop()
+            self.facts.slipped |= self.runs.keys() - {uid for uid, run in self.runs.items() if run.over}
+            self.facts.outages.append((self.world.now, self.world.now + seconds))
+            Watchdog(self)
+            if seconds < math.inf:
+                self.world.after(seconds, self._restart, 0)
 
     def crash(self, _):
         """A standby serves the webhooks at once, and leads when the Lease runs out."""

@@ -1,7 +1,8 @@
 """Kubelets and volume attachments, with the order and the delays that were measured on real nodes."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from moorage.model.pods import Phase, Role
 from moorage.model.tasks import Access
@@ -9,6 +10,8 @@ from moorage.model.tasks import Access
 TEARDOWN = (1.2, 1.8)
 """From the end of a pod's steps to its final phase."""
 DETACH = 3.0
+HELPER_PATIENCE = 100
+"""A task that has waited this long for its helper fails."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,8 @@ class Plan:
     """Whether the final phase comes with no warning, as after an eviction for memory."""
     cores: float = 0
     """What it really uses. It takes longer where the node does not have that."""
+    waits: Callable[[], bool] = lambda: False
+    """Whether it cannot end yet, for want of a pod that its run has started."""
 
 
 class Kubelets:
@@ -72,10 +77,15 @@ class Kubelets:
         mounted = any(pod.namespace == namespace and name in pod.claims for pod in self.world.on(node))
         return mounted or self.world.now < used + DETACH
 
-    def _end(self, uid):
+    def _end(self, uid, waited=0):
         plan, pod = self.plans[uid], self.world.pods.get(uid)
         if pod is None:
             return
+        if plan.waits():
+            if waited < HELPER_PATIENCE:
+                self.world.after(1, self._end, uid, waited + 1)
+                return
+            plan = replace(plan, outcome=Phase.FAILED)
         if plan.abrupt or pod.role is not Role.TASK:
             self._report(pod, phase=plan.outcome)
         else:

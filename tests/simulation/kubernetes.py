@@ -62,7 +62,7 @@ class Scheduler:
         self.assumed = {}
         self.evict = lambda uid: world.remove("pods", uid)
         self.before_bind = lambda pod, node: None
-        self.on_preemption = lambda node, victims: None
+        self.on_preemption = lambda pod, node, victims: None
         self._parked, self._queued = {}, set()
         world.listeners.append(self._see)
 
@@ -127,7 +127,7 @@ class Scheduler:
 
     def would_bind_plain(self, node, pod):
         """Without the pod's pin, and without holds."""
-        plain = replace(pod, pinned="")
+        plain = replace(pod, pinned="") if pod.role is Role.TASK else pod
         others = [other for other in self._counted(node, plain, self._residents(node)) if other.role is not Role.HOLD]
         fits = pod.demand.fits(node.allocatable - total(others)) and not self._port_is_taken(pod, others)
         return fits and self._admits(node, plain)
@@ -202,7 +202,7 @@ class Scheduler:
     def _preempt(self, node, pod):
         world, residents = self.world, self._residents(node)
         staying = [other for other in residents if other.priority >= pod.priority]
-        if len(staying) == len(residents) or not self._fits(node, pod, staying):
+        if not pod.preempts or len(staying) == len(residents) or not self._fits(node, pod, staying):
             return False
         for other in sorted((p for p in residents if p.priority < pod.priority), key=lambda p: p.demand["memory"]):
             if self._fits(node, pod, [*staying, other]):
@@ -210,7 +210,7 @@ class Scheduler:
             else:
                 world.note("preempted", other.name)
                 world.soon(self.evict, other.uid)
-        self.on_preemption(node.name, [other for other in residents if other not in staying])
+        self.on_preemption(pod, node, [other for other in residents if other not in staying])
         for other in list(world.pods.values()):
             if other.nominated == node.name and other.priority < pod.priority:
                 world.change("pods", other.uid, nominated="")

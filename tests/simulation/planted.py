@@ -1,5 +1,6 @@
 """Bugs to plant in the planner. Each breaks a promise, and the simulation must notice."""
 
+import math
 from dataclasses import dataclass
 from unittest.mock import patch
 
@@ -7,11 +8,11 @@ from msgspec.structs import replace
 
 from moorage.model.pods import Phase, Pod
 from moorage.model.resources import NOTHING
-from moorage.model.tasks import Mode
-from moorage.planning import claims, kept_out, status
+from moorage.planning import awaited, claims, kept_out, planner, release, status
 from moorage.planning.admission import choice, lending
-from moorage.planning.node import handover, holding, holds, lifecycle, steps
+from moorage.planning.node import handover, holding, holds, lifecycle, pending, steps
 from moorage.planning.state import cluster, groups, ledger, neighbours, urgency
+from moorage.planning.writes import DeleteClaim, MarkClaim
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,20 @@ def _never_shrinks(original, *args, **named):
     return holds.Refit(changes.make, changes.restore, targets=changes.targets)
 
 
-def _always_cleans_up(original, view, state, mode, *rest):
-    original(view, state, Mode.PIPELINERUNS, *rest)
+def _marks_every_claim(original, view, state, claim, reconcile):
+    reconcile.writes += [] if claim.goes_with else [MarkClaim(claim, state.run.uid)]
+
+
+def _judges_by_todays_settings(original, view, state, has_outlived, reconcile):
+    run = state.run
+    for name in run.template_claims if run.done and view.mode_of(run.namespace, run.mode).whole_run else ():
+        if (claim := view.cluster.claims.get((run.namespace, name))) and not (claim.deleting or state.pods):
+            reconcile.writes.append(DeleteClaim(claim))
+    original(view, state, has_outlived, reconcile)
+
+
+def _leaves_the_holds(original, cluster):
+    return [step for step in original(cluster) if step.what != "hold"]
 
 
 def _fullest_first(original, self, found):
@@ -81,5 +94,10 @@ BUGS = {
     "always-the-fullest-node": Bug(6, choice.Chooser, "_cost", _fullest_first, 12),
     "timeouts-ignored": Bug(6, urgency, "allowance", _returns(None), 28),
     "spread-passes-behind-the-pin": Bug(6, neighbours.Skew, "broken_on", _returns(""), 51),
-    "claims-deleted-in-any-mode": Bug(5, claims, "_decide", _always_cleans_up, 1),
+    "claims-deleted-in-any-mode": Bug(5, claims, "_decide", _marks_every_claim, 1),
+    "old-runs-judged-by-todays-settings": Bug(5, planner, "reconcile_claims", _judges_by_todays_settings, 0),
+    "holds-outrank-running-pods": Bug(6, holding.Holding, "_lowest_victim", _returns(math.inf), 0),
+    "other-namespaces-kept-out": Bug(3, pending, "has_assistant_on", _returns(False), 0),
+    "own-helper-kept-out": Bug(3, awaited.Awaited, "_may_start_pods", _returns(False), 0),
+    "release-leaves-the-holds": Bug(5, release, "release_steps", _leaves_the_holds, 0),
 }

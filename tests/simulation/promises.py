@@ -1,4 +1,4 @@
-"""The promises, judged from the simulated cluster alone. See also `starts`, `room`, `waits` and `comparison`."""
+"""The promises, judged from the simulated cluster alone. The modules that this imports have the details."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -6,8 +6,10 @@ from collections import Counter, defaultdict
 from moorage.model.pods import Role
 from moorage.model.resources import NOTHING, PODS, SLOT, Resources
 from moorage.model.tasks import Access, Mode
+from tests.simulation.claims import Claims
 from tests.simulation.facts import Facts, peak, require
 from tests.simulation.kubernetes import total
+from tests.simulation.others import Others
 from tests.simulation.room import Room
 from tests.simulation.starts import Starts
 from tests.simulation.waits import Waits
@@ -51,14 +53,16 @@ class Promises:
         self.starts = Starts(simulation, facts, self.room)
         self.waits = Waits(simulation, facts)
         self._since = {}
-        self.world.listeners.append(self._see)
-
-    def _see(self, kind, identity, old, new):
-        if kind == "claims" and old and not old.owner:
-            require(new is not None and not new.deleting, f"5: the user's claim {old.name} was deleted")
+        self.claims = Claims(simulation, facts)
+        self.others = Others(simulation, facts)
 
     def check_deletion(self, pod):
-        require(pod.role in OWN or (pod.role is Role.TASK and not pod.node), f"5: pod {pod.name} was deleted")
+        is_remade = self.simulation.assistants.run_of(pod) or (pod.role is Role.TASK and not pod.node)
+        require(pod.role in OWN or is_remade, f"5: pod {pod.name} was deleted")
+
+    def check_preemption(self, pod, node, victims):
+        self.others.check_preemption(pod, node, victims)
+        self.room.note_preemption(node.name, victims)
 
     def check_binding(self, pod, name):
         facts, node = self.facts, self.world.nodes[name]
@@ -84,7 +88,8 @@ class Promises:
     def _check_claims(self, pod, node):
         for other in self.world.pods.values():
             if other.live and other.node not in ("", node) and other.namespace == pod.namespace:
-                slipped = other.role is not Role.OTHER and self.facts.run_of(other).uid in self.facts.slipped
+                theirs = self.facts.run_of(other) or self.simulation.assistants.run_of(other)
+                slipped = theirs and theirs.uid in self.facts.slipped
                 shared = [c for c in pod.claims if c in other.claims and self.world.claim(pod.namespace, c)]
                 tying = [c for c in shared if self.world.claim(pod.namespace, c).access is not Access.MANY]
                 require(slipped or not tying, f"1: {pod.name} on {node} and {other.name} on {other.node} share {tying}")
@@ -103,20 +108,21 @@ class Promises:
         runs = [run for run in self.simulation.runs.values() if run.started and not run.over]
         held = total(pod for pod in pods if pod.role is Role.HOLD and pod.nominated).without(PODS)
         needed = Resources.total(self._most(run) for run in runs) if held else NOTHING
-        too_much = self._lasts("held", not held.fits(needed))
+        too_much = self.lasts("held", not held.fits(needed))
         require(not too_much, f"3: {held} is held, but the remaining tasks need only {needed}")
         for run in runs:
             gated = any(pod.gated and facts.run_of(pod) is run for pod in pods)
-            silent = self._lasts(run, gated and not run.record.waiting)
+            silent = self.lasts(run, gated and not run.record.waiting)
             require(not silent, f"4: {run.case.name} waits and does not say why")
         for pod in pods:
             if pod.role is Role.OTHER and not pod.node and pod.uid not in self.simulation.notified:
                 nodes = self.world.nodes.values()
                 kept_out = any(self.simulation.scheduler.would_bind_plain(node, pod) for node in nodes)
-                require(not self._lasts(pod.uid, kept_out), f"4: a hold keeps {pod.name} waiting, and it is not told")
+                require(not self.lasts(pod.uid, kept_out), f"4: a hold keeps {pod.name} waiting, and it is not told")
         self.waits.patrol()
+        self.others.patrol()
         for group, stay in self.room.stays.items():
-            adrift = self._lasts(group, self._lacks_its_anchor(group, stay))
+            adrift = self.lasts(group, self._lacks_its_anchor(group, stay))
             require(not adrift, f"2: no anchor keeps {stay.node} and the volumes of {group.name} between its tasks")
 
     def _lacks_its_anchor(self, group, stay):
@@ -136,14 +142,18 @@ class Promises:
             return Resources.total(task.requests for tasks in groups for task in tasks)
         return Resources.total(peak(run, tasks) for tasks in groups)
 
-    def _lasts(self, key, condition):
-        if not (condition and self.simulation.calm):
+    def lasts(self, key, condition, calm=False):
+        if not (condition and (calm or self.simulation.calm)):
             self._since.pop(key, None)
             return False
         return self.world.now - self._since.setdefault(key, self.world.now) > 20
 
     def could_finish(self, run):
         quota = self.simulation.case.quota.get(run.case.namespace, {})
+        # Tekton's assistants take their share of it, whether or not they are gated.
+        there = (pod for pod in self.world.pods.values() if pod.namespace == run.case.namespace)
+        taken = total(filter(self.simulation.assistants.run_of, there))
+        quota = {name: hard - taken[name] for name, hard in quota.items()}
         tasks = self.facts.remaining(run, run.case.tasks) + [t for t in run.case.predicted if t not in run.case.tasks]
         return all(
             any(self.facts.can_run(run, task, node) for node in self.world.nodes.values())
@@ -152,11 +162,12 @@ class Promises:
         )
 
     def check_progress(self):
-        stuck = [run for run in self.simulation.runs.values() if not run.over]
+        """What the scheduler does with a run that is not Moorage's is not judged here, but by the comparison."""
+        stuck = [run for run in self.simulation.runs.values() if not run.over and self.simulation.replica.alive]
         # Pods of a run that can never finish keep their share of a quota.
         hopeless = {run.case.namespace for run in stuck if not self.could_finish(run)}
         hopeless &= self.simulation.case.quota.keys()
-        for run in stuck:
+        for run in (run for run in stuck if run.uid not in self.facts.foreign):
             excused = not self.could_finish(run) or run.case.namespace in hopeless or self._was_torn_apart(run)
             require(excused, f"3: {run.case.name} could finish, but waits: {run.record.waiting}")
 
@@ -171,11 +182,7 @@ class Promises:
     def check_nothing_is_left(self):
         left = [pod.name for pod in self.world.pods.values() if pod.role in OWN or pod.gated]
         require(not left, f"3: {left} are left")
+        self.claims.check_that_they_went()
         for run in self.simulation.runs.values():
             if not run.deleted:
-                mode = self.facts.mode_of(run)
-                claims = {claim.name for task in run.case.tasks for claim in task.claims} & run.case.templates.keys()
-                found = {name for name in claims if self.world.claim(run.case.namespace, name)}
-                expected = set() if mode.whole_run else claims
-                require(found == expected, f"5: {run.case.name} in mode {mode} has the claims {found}")
                 require(not run.record.waiting, f"4: {run.case.name} is over but says {run.record.waiting}")

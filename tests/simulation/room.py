@@ -53,6 +53,8 @@ class Room:
         self._freed, self._warned, self._refused, self._let_in = [], {}, {}, defaultdict(float)
         self._preempted = defaultdict(float)
         self._roomy = {}
+        self._overdue = 0
+        """When a running task was last past half of its timeout."""
         self.world.listeners.append(self._see)
 
     def note_preemption(self, node, victims=()):
@@ -64,9 +66,14 @@ class Room:
         """The holds have shrunk to let in a pod that was deleted before its gate could be lifted."""
         self._let_in[node] = self.world.now
 
+    def note_overdue(self, pods):
+        if any(pod.live and pod.node and self.facts.share_used(pod) > 0.5 for pod in pods):
+            self._overdue = self.world.now
+
     def _see(self, kind, identity, old, new):
         now = self.world.now
         if kind == "pods":
+            self.note_overdue([old] if old else [])
             if new and new.ending:
                 self._warned.setdefault(new.uid, now)
             if new and new.refused:
@@ -190,13 +197,14 @@ class Room:
     def check_rival(self, rival, node):
         groups = [g for g, stay in self.stays.items() if stay.node == node.name and g.priority >= rival.priority]
         groups = [group for group in groups if self.facts.remaining(group.run, group.tasks)]
-        if not groups:
+        # A run's helper and another run's assistant are no rivals: promise 3 lets them in.
+        if not groups or rival.namespace == "builders" or self.simulation.assistants.run_of(rival):
             return
         amounts, excuses = zip(*(self.owed(group, node) for group in groups), strict=True)
         pool, loose = self.facts.pool(node), self._not_yet_held(rival, node.name)
         if self._preempted[node.name] > self.simulation.handled:
             amounts, excuses = (), [PREEMPTED]
-        elif any(self.facts.share_used(pod) > 0.5 for group in groups for pod in self.facts.pods_of(group)):
+        elif self._may_be_awaited(rival):
             amounts, excuses = (), ["a task may be waiting for the pod"]
         elif node.allocatable[PODS] <= (total(self._pods_on(node.name)) + loose)[PODS]:
             amounts, excuses = (), ["pod slots are short"]
@@ -206,6 +214,10 @@ class Room:
             excuses, taken = ["the room was freed with too little warning"], NOTHING
         self.simulation.tally.count("rivals' bindings", next(filter(None, excuses), ""))
         require(not taken, f"2: {rival.name} takes {taken} of the room of the groups on {node.name}")
+
+    def _may_be_awaited(self, rival):
+        self.note_overdue(self.world.pods.values())
+        return self._overdue >= rival.created
 
     def check_task(self, pod, node):
         """A task may use room that is held for its own priority or a lower one, but not for a higher one."""

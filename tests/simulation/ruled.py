@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from moorage.model import names
+from moorage.model.assistant import COMPONENT
 from moorage.model.constraints import REQUIRED, Constraints
 from moorage.model.nodes import Node
 from moorage.model.resources import NOTHING, SLOT
@@ -16,7 +17,9 @@ PORT = Constraints(ports=("5432/TCP",))
 
 
 def spread(key=HOSTNAME, **fields):
-    selector = {"matchExpressions": [{"key": names.PIPELINE_RUN, "operator": "Exists"}]}
+    # An assistant has its run's label too, and a rule that counted it would leave its tasks no node.
+    tasks = [{"key": names.PIPELINE_RUN, "operator": "Exists"}, {"key": COMPONENT, "operator": "DoesNotExist"}]
+    selector = {"matchExpressions": tasks}
     rule = {"labelSelector": selector, "topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", **fields}
     return Constraints.from_pod_spec({"topologySpreadConstraints": [rule]})
 

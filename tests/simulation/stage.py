@@ -8,8 +8,11 @@ from moorage.model.pods import Pod, Role
 from moorage.model.resources import SLOT, Resources
 from moorage.model.selectors import HOSTNAME
 from moorage.model.storage import StorageClass, VolumeClaim
-from moorage.model.tenants import Quota
+from moorage.model.tasks import Mode
+from moorage.model.tenants import Namespace, Quota
+from tests.simulation.assistant import Assistants
 from tests.simulation.cases import random_node, size
+from tests.simulation.installs import ENABLED, NAMESPACES
 from tests.simulation.kubelets import Kubelets, Plan
 from tests.simulation.kubernetes import Autoscaler, Quotas, Scheduler, total
 from tests.simulation.tekton import PipelineRun
@@ -22,7 +25,7 @@ a node that an autoscaler has announced."""
 
 
 class Stage:
-    """A mishap is a method of its name. Those that befall only Moorage are in `history`."""
+    """By itself, the cluster with no Moorage. A mishap is a method of its name, and `history` adds Moorage's."""
 
     def __init__(self, case, rng, trace):
         self.case = case
@@ -32,12 +35,34 @@ class Stage:
         self.quotas = Quotas(world)
         runs = (PipelineRun(self, run) for run in case.runs)
         self.runs = {run.uid: run for run in runs}
+        self.assistants = Assistants(self)
         self._progress = world.now
+
+    def tektons_mode(self, run):
+        """Where Moorage has replaced the assistant, it is compared with the mode that it gives the run."""
+        case = self.case
+        if case.settings.take_over or not self.has_opted_in(run):
+            return case.assistant
+        return Mode(run.case.mode or case.settings.mode)
+
+    def has_opted_in(self, run):
+        return self.case.settings.namespaces.matches(self.labels_of(run.case.namespace))
+
+    def labels_of(self, namespace):
+        return ENABLED if namespace in self.case.opted_in else {}
+
+    def admit_task(self, run, pod):
+        return self.assistants.steer(run, pod)
+
+    def admit_assistant(self, run, pod):
+        return pod
 
     def furnish(self):
         world, case = self.world, self.case
         for node in case.nodes:
             world.put("nodes", node.name, node)
+        for name in NAMESPACES:
+            world.put("namespaces", f"namespace/{name}", Namespace(name, self.labels_of(name)))
         for name in ("anywhere", "zonal", "local"):
             world.put("classes", name, StorageClass(name))
         for (namespace, name), (claim, kind) in case.shared.items():
@@ -76,7 +101,7 @@ class Stage:
         return all(run.over for run in self.runs.values())
 
     def _note_progress(self, kind, identity, old, new):
-        if kind == "pods" and new and new.role is not Role.SCOUT and new.node and new.role is not Role.ANCHOR:
+        if kind == "pods" and new and new.node and new.role in (Role.TASK, Role.OTHER):
             self._progress = self.world.now
 
     def _covet(self, kind, identity, old, new):
@@ -88,11 +113,15 @@ class Stage:
             others = total(pod for pod in self.world.on(node.name) if pod.uid != new.uid)
             self._other_pod(Resources({"memory": (node.allocatable - others)["memory"]}), self.world.rng.uniform(1, 8))
 
-    def _other_pod(self, room, seconds=None, **fields):
-        uid = self.world.uid("other")
+    def start_helper(self, run):
+        return self._other_pod(run.case.helper.size, 5, "helper", "builders")
+
+    def _other_pod(self, room, seconds=None, name="other", namespace="a", **fields):
+        uid = self.world.uid(name)
         if seconds:
             self.kubelets.plans[uid] = Plan(seconds)
-        self.world.put("pods", uid, Pod(uid, "a", uid, room + SLOT, created=math.floor(self.world.now), **fields))
+        self.world.put("pods", uid, Pod(uid, namespace, uid, room + SLOT, created=math.floor(self.world.now), **fields))
+        return uid
 
     def _befall(self, mishap):
         rng = self.world.rng

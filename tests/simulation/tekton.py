@@ -29,6 +29,8 @@ class PipelineRun:
         self.began = self.ended = math.inf
         self.uid = f"run-{case.name}"
         self.attempts = {}
+        self.helper = None
+        """The UID of the pod that its task has started."""
         self.started = self.deleted = self.cancelled = self._due = False
 
     @property
@@ -50,7 +52,9 @@ class PipelineRun:
         self.started, self.began = True, world.now
         record = RunRecord(self.uid, PIPELINE_RUN, case.namespace, case.name, math.floor(world.now), mode=case.mode)
         world.put("runs", self.uid, record)
-        world.change("runs", self.uid, template_claims=tuple(case.templates), holds=case.holds)
+        world.change(
+            "runs", self.uid, template_claims=tuple(case.templates), holds=case.holds, auto_cleanup=case.auto_cleanup
+        )
         access = {claim.name: claim.access for task in case.tasks for claim in task.claims}
         for name, kind in case.templates.items():
             if name in access:
@@ -60,7 +64,15 @@ class PipelineRun:
         world.listeners.append(self._see)
         self.poke()
 
+    def _is_waiting(self):
+        helper = self.world.pods.get(self.helper)
+        return bool(helper and not helper.node)
+
     def _see(self, kind, identity, old, new):
+        may_start = kind == "pods" and self.case.helper and not self.helper and new and new.node
+        if may_start and new.owner == f"{self.uid}-{self.case.helper.starter}-0":
+            self.helper = "coming"
+            self.world.after(0.05, lambda: setattr(self, "helper", self.simulation.start_helper(self)))
         if (
             kind == "pods"
             and (new is None or not new.live or new.ending)
@@ -113,6 +125,7 @@ class PipelineRun:
         for attempt in self.attempts[task.name]:
             namespace, created = self.case.namespace, math.floor(self.world.now)
             record = RunRecord(attempt.uid, TASK_RUN, namespace, attempt.uid[4:], created, self.uid, task.name)
+            record = replace(record, assistant=self.simulation.assistants.name_for(self, task))
             if timeout := self.case.timeouts.get(task.name):
                 record = replace(record, started=created, timeout=timeout)
                 self.world.after(created + timeout - self.world.now, self._time_out, attempt)
@@ -148,6 +161,7 @@ class PipelineRun:
             world.uid(name), case.namespace, name, task.requests + SLOT, Role.TASK, priority=case.priority,
             claims=claims, created=math.floor(world.now), owner=attempt.uid, constraints=task.constraints,
             labels=json.dumps({names.PIPELINE_RUN: case.name, **dict(task.labels)}).encode(), added=case.sidecar,
+            service_account="builder" if case.helper else "default",
         )  # fmt: skip
         admitted = self.simulation.quotas.admit(pod)
         if world.objects["task_runs"][attempt.uid].over_quota == admitted:
@@ -159,10 +173,13 @@ class PipelineRun:
         fails = attempt.failed < case.failures[task.name]
         outcome = Phase.FAILED if fails else Phase.SUCCEEDED
         abrupt = fails and task.name in case.abrupt
-        self.kubelets.plans[pod.uid] = Plan(case.seconds[task.name], outcome, abrupt, case.uses.get(task.name, 0))
+        waits = self._is_waiting if case.helper and case.helper.waiter == task.name else lambda: False
+        self.kubelets.plans[pod.uid] = Plan(
+            case.seconds[task.name], outcome, abrupt, case.uses.get(task.name, 0), waits
+        )
         attempt.pod = pod.uid
         world.note("created", name, task.requests, claims, task.constraints.node_selector)
-        world.put("pods", pod.uid, self.simulation.gate(self, pod))
+        world.put("pods", pod.uid, self.simulation.admit_task(self, pod))
 
     def cancel(self):
         self.cancelled = True

@@ -8,7 +8,10 @@ from msgspec.structs import replace
 from moorage.kube.cache import Identity
 from moorage.model.pods import Pod, Role
 
-KINDS = ("pods", "nodes", "runs", "task_runs", "claims", "volumes", "classes", "quotas", "verdicts", "autoscalers")
+KINDS = (
+    "pods", "nodes", "runs", "task_runs", "claims", "volumes", "classes", "namespaces", "quotas", "verdicts",
+    "autoscalers",
+)  # fmt: skip
 EPOCH = 1_000_000.0
 
 
