@@ -131,6 +131,14 @@ async def test_a_pin_that_a_policy_refuses_is_left_out_and_a_refused_gate_is_rep
     await sandbox.apply(node("only"), storage_class(), claim("cache"), pod("user", claims="cache"))
     await sandbox.until(lambda: sandbox.pods(name="user", running=True))
     await sandbox.apply(gated_pod("free", claims="cache"), gated_pod("locked"))
+    await sandbox.stop_tekton()
+    meta = {"name": "steered", "annotations": {"pipeline.tekton.dev/affinity-assistant": "helper"}}
+    (owner,) = await sandbox.apply({"apiVersion": "tekton.dev/v1", "kind": "TaskRun", "metadata": meta, "spec": {}})
+    steered = gated_pod("steered", claims="cache")
+    reference = {"apiVersion": "tekton.dev/v1", "kind": "TaskRun", "name": "steered", "controller": True}
+    steered["metadata"]["ownerReferences"] = [reference | {"uid": owner["metadata"]["uid"]}]
+    labels = {"app.kubernetes.io/component": "affinity-assistant", "app.kubernetes.io/instance": "helper"}
+    await sandbox.apply(steered, pod("helper-0", labels=labels, nodeName="only"))
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods"]}
     checks = [{"expression": "!has(object.spec.nodeSelector) && object.metadata.name != 'locked'"}]
     head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "strict"}}
@@ -152,8 +160,10 @@ async def test_a_pin_that_a_policy_refuses_is_left_out_and_a_refused_gate_is_rep
 
     await sandbox.until(in_force)
 
-    free, locked = (await data(sandbox, "release", False, False, exit_code=1))["steps"]
+    free, locked, remade = (await data(sandbox, "release", False, False, exit_code=1))["steps"]
 
     assert (free["error"], free["why"]) == ("", "left to the scheduler, since a pin to node only was refused")
+    assert (remade["action"], remade["error"]) == ("delete", "")
+    assert remade["why"].endswith("a pin to node only was refused")
     assert "ValidatingAdmissionPolicy" in locked["error"]
     await sandbox.until(lambda: sandbox.pods(name="free")[0].started)

@@ -8,17 +8,19 @@ from moorage.controller.mirror import Mirror
 from moorage.controller.options import Options
 from moorage.planning.planner import Planner
 from moorage.planning.reasons import Reason
+from moorage.watchdog.metrics import Metrics as WatchdogMetrics
 from tests.install.tools import ROOT
 
 SUFFIXES = {"counter": ["_total"], "info": ["_info"], "histogram": ["", "_bucket", "_count", "_sum"]}
 
 
 def metrics():
-    """The series of each metric that a leader serves, the one to name it by first."""
+    """The series of each metric that a leader or the watchdog serves, the one to name it by first."""
     mirror = Mirror(None, Options())
     served = Metrics(mirror)
     served.planner = Planner(mirror.cluster, Options().settings, mirror.runs, time.monotonic, time.time)
-    families = [family for family in served.registry.collect() if family.name.startswith("moorage_")]
+    registries = served.registry, WatchdogMetrics().registry
+    families = [family for each in registries for family in each.collect() if family.name.startswith("moorage_")]
     return [[family.name + suffix for suffix in SUFFIXES.get(family.type, [""])] for family in families]
 
 

@@ -11,7 +11,8 @@ DIGEST = "sha256:" + "ab" * 32
 
 
 def pods_of(objects):
-    return [objects[key]["spec"]["template"] for key in (("Deployment", "moorage"), ("Job", "moorage-uninstall"))]
+    workloads = ("Deployment", "moorage"), ("Job", "moorage-uninstall"), ("Deployment", "moorage-watchdog")
+    return [objects[key]["spec"]["template"] for key in workloads]
 
 
 @pytest.mark.parametrize(
@@ -39,7 +40,7 @@ async def test_labels_reach_every_object_and_leave_the_selectors_alone():
         "monitoring": {"enabled": True, "dashboard": True, "labels": {"cost": "007"}},
     }
     objects = await chart(values, hooks=True)
-    controller, hook = (pod["metadata"]["labels"] for pod in pods_of(objects))
+    controller, hook, watchdog = (pod["metadata"]["labels"] for pod in pods_of(objects))
     selector = objects["Deployment", "moorage"]["spec"]["selector"]
 
     wanted = {"team": "ci", "cost": "007", "app.kubernetes.io/name": "moorage"}
@@ -47,6 +48,7 @@ async def test_labels_reach_every_object_and_leave_the_selectors_alone():
     assert selector == manifests()["Deployment", "moorage"]["spec"]["selector"]
     assert controller == {"team": "pods", "cost": "007", **selector["matchLabels"]}
     assert hook == controller | {"app.kubernetes.io/component": "uninstall"}
+    assert watchdog == controller | {"app.kubernetes.io/component": "watchdog"}
 
 
 async def test_settings_of_pods_are_merged_over_the_charts_own():
@@ -66,6 +68,8 @@ async def test_settings_of_pods_are_merged_over_the_charts_own():
 
     assert objects["ServiceAccount", "moorage"]["metadata"]["annotations"] == {"role": "arn:x"}
     assert pods_of(objects)[0]["spec"]["containers"][0]["args"][-1:] == values["extraArgs"]
+    # The watchdog's own rule keeps it away from the controller.
+    assert pods_of(objects)[2]["spec"]["affinity"].pop("podAntiAffinity")
     for pod in pods_of(objects):
         (container,) = pod["spec"]["containers"]
         assert pod["metadata"]["annotations"]["note"] == "a: {b}\nc"
@@ -92,6 +96,15 @@ async def test_values_that_could_not_work_are_refused(values, words):
 
 async def test_the_hook_can_be_left_out():
     assert not any(map(is_hook, (await chart({"uninstallHook": {"enabled": False}}, hooks=True)).values()))
+
+
+async def test_the_watchdog_can_be_left_out_with_its_rights_and_its_alerts():
+    off = {"watchdog": {"enabled": False}}
+
+    assert await chart(off) == without_namespace(manifests("--no-watchdog"))
+    monitored = await chart(off | {"monitoring": {"enabled": True}})
+    assert not [name for _, name in monitored if "watchdog" in name]
+    assert [group["name"] for group in monitored["PrometheusRule", "moorage"]["spec"]["groups"]] == ["moorage"]
 
 
 async def rendered(folder, *flags):

@@ -4,6 +4,7 @@ import json
 
 import yaml
 
+from moorage.install.manifests import NO_DEFAULT_NODE_SELECTOR
 from moorage.sandbox.controllers import WEBHOOKS
 from tests.install.test_installed import SECRET
 from tests.install.tools import ROOT, execute, shell_for, tool
@@ -22,7 +23,9 @@ async def test_the_argo_cd_example_ignores_what_the_leader_writes_and_a_sync_kee
     """Argo CD renders a chart with `helm template`, and syncs it as `kubectl apply` does."""
     app = yaml.safe_load((ROOT / "examples/argocd/application.yaml").read_text())["spec"]
     env, home = await shell_for(sandbox, tmp_path), app["destination"]["namespace"]
-    await sandbox.apply(namespace(home, app["syncPolicy"]["managedNamespaceMetadata"]["labels"]))
+    managed = app["syncPolicy"]["managedNamespaceMetadata"]
+    assert managed["annotations"] == NO_DEFAULT_NODE_SELECTOR
+    await sandbox.apply(namespace(home, managed["labels"]))
     render = ["helm", "template", "moorage", app["source"]["path"], "-n", home, "--no-hooks", "-f", "-"]
     text = await execute(*render, text=json.dumps(app["source"]["helm"]["valuesObject"]), env=env)
     workloads = Workloads(sandbox)

@@ -119,7 +119,8 @@ async def test_chart_can_bring_the_alerts_and_the_dashboard():
     assert rules["spec"] == yaml.safe_load((ROOT / "deploy/alerts.yaml").read_text())
     assert dashboard["data"]["moorage.json"] == (ROOT / "deploy/dashboard.json").read_text()
     assert dashboard["metadata"]["labels"].items() >= {"release": "watch", "grafana_dashboard": "1"}.items()
-    assert objects["PodMonitor", "moorage"]["spec"]["selector"] == objects["Deployment", "moorage"]["spec"]["selector"]
+    for name in ("moorage", "moorage-watchdog"):
+        assert objects["PodMonitor", name]["spec"]["selector"] == objects["Deployment", name]["spec"]["selector"]
 
 
 def test_chart_has_the_version_of_the_package():

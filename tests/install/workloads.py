@@ -1,4 +1,4 @@
-"""The sandbox runs no container. This does for the chart's Deployment and Job what a cluster would, with processes."""
+"""The sandbox runs no container. This does for the chart's controller and Job what a cluster would, with processes."""
 
 import asyncio
 import time

@@ -116,10 +116,11 @@ async def _write_pod(client: Client, cluster: Cluster, step: Step, pod: Pod) -> 
     if pod.nominated not in ("", step.node):
         await client.patch(f"{where}/status", {"status": {"nominatedNodeName": None}})
     if step.action is Action.UNGATE:
-        await _ungate(client, step, pod, cluster.node_state(step.node).hostname, where)
+        await _ungate(client, cluster, step, pod, where)
 
 
-async def _ungate(client: Client, step: Step, pod: Pod, hostname: str, where: str) -> None:
+async def _ungate(client: Client, cluster: Cluster, step: Step, pod: Pod, where: str) -> None:
+    hostname = cluster.node_state(step.node).hostname
     lift: Manifest = {"schedulingGates": [{"$patch": "delete", "name": names.GATE}]}
     if hostname and HOSTNAME not in dict(pod.constraints.node_selector):
         meta = {"uid": pod.uid, "annotations": {names.NODE: step.node}}
@@ -130,7 +131,12 @@ async def _ungate(client: Client, step: Step, pod: Pod, hostname: str, where: st
         except ApiError as error:
             if error.status not in (400, 403, 422):
                 raise
-            step.node, step.why = "", f"left to the scheduler, since a pin to node {step.node} was refused"
+        cause, step.node = f"a pin to node {step.node} was refused", ""
+        if pod.owner in cluster.runs and cluster.runs[pod.owner].steered:
+            step.action, step.why = Action.DELETE, f"Tekton makes it again, to follow its assistant, since {cause}"
+            await client.delete(where, grace=0, uid=pod.uid)
+            return
+        step.why = f"left to the scheduler, since {cause}"
     await client.patch(where, {"metadata": {"uid": pod.uid}, "spec": lift}, STRATEGIC_PATCH)
 
 

@@ -193,7 +193,7 @@ class _Placement:
         for (_, claim), _, node in self._users(pod):
             yield node, f"claim {claim} is in use there"
         for key in ties:
-            if key in self._claim_node and not self._is_folder(key):
+            if key in self._claim_node and self._access(key).attaches:
                 yield self._claim_node[key], "with the pods that it is tied to"
         group = [*mates, *(each for each in self._of_run.get(run, ()) if self._shares(each, ties))]
         anchors = [each for each in cluster.owned_pods[run] if each.role is Role.ANCHOR]
@@ -209,13 +209,13 @@ class _Placement:
     def _users(self, pod: Pod) -> Iterator[tuple[ClaimKey, Pod, str]]:
         """The other pods that keep one of its claims on a node, and will not be deleted."""
         for key in self._ties(pod):
-            for user in () if self._is_folder(key) else self._cluster.claim_users[key]:
+            for user in self._cluster.claim_users[key] if self._access(key).attaches else ():
                 if not (user.gated or user.role is Role.ANCHOR) and (node := self._cluster.bound_for(user)):
                     yield key, user, node
 
     def _folder_node(self, pod: Pod, run: str) -> str:
         """Where its run has written to a node's folder. Waiting for that node is better than finding no files."""
-        folders = [key for key in self._ties(pod) if self._is_folder(key)]
+        folders = [key for key in self._ties(pod) if self._cluster.is_folder(key)]
         writers = (each for each in reversed(self._of_run.get(run, ())) if self._shares(each, folders))
         return next((each.node for each in writers if self._cluster.node_state(each.node).hostname), "")
 
@@ -227,8 +227,8 @@ class _Placement:
         if pod.other_gates:
             return True
         if pod.gated:
-            leaving = (each.demand for each in node.pods.values() if each.role in (Role.SCOUT, Role.ANCHOR))
-            return not pod.demand.fits(node.free + pod.demand + Resources.total(leaving))
+            staying = (each.demand for each in node.pods.values() if each.role in (Role.TASK, Role.ASSISTANT))
+            return not Resources.total(staying).fits(node.pool)
         has_victims = node.pool_for(pod) != node.pool or any(p.priority < pod.priority for p in node.pods.values())
         return bool(pod.refused) and not (pod.preempts and has_victims)
 
@@ -242,10 +242,6 @@ class _Placement:
     def _access(self, key: ClaimKey) -> Access:
         claim = self._cluster.claims.get(key)
         return claim.access if claim else Access.ONE_NODE
-
-    def _is_folder(self, key: ClaimKey) -> bool:
-        """Such a claim ties the tasks of one run, and other runs may use it elsewhere."""
-        return self._access(key) not in (Access.MANY, Access.ONE_NODE, Access.ONE_POD)
 
     def _ties(self, pod: Pod) -> list[ClaimKey]:
         keys = ((pod.namespace, name) for name in pod.claims)
