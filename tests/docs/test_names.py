@@ -7,7 +7,7 @@ import typer
 import yaml
 
 from moorage.cli.app import app
-from moorage.install.rbac import GRANTS
+from moorage.install.rbac import GRANTS, WATCHDOG_GRANTS
 from tests.docs.manual import PAGES, blocks
 from tests.install.interface import controller_reasons, metrics, reasons
 from tests.install.tools import CHART, ROOT
@@ -96,7 +96,7 @@ def test_reference_has_every_label_and_annotation():
 
 def test_reference_has_every_value_of_the_chart():
     values = yaml.safe_load((CHART / "values.yaml").read_text())
-    ours = ("image", "webhook", "metrics", "uninstallHook", "serviceAccount", "monitoring")
+    ours = ("image", "webhook", "metrics", "watchdog", "uninstallHook", "serviceAccount", "monitoring")
     nested = [f"{name}.{key}" for name in ours for key in values.pop(name)]
 
     assert missing([*values, *nested], REFERENCE) == []
@@ -107,4 +107,4 @@ def test_reference_has_every_right_with_its_reason():
         what = " named ".join(", ".join(f"`{n}`" for n in part) for part in (grant.resources, grant.names) if part)
         return f"| {grant.scope.value.capitalize()} | {what} | {', '.join(grant.verbs)} | {grant.why} |"
 
-    assert [row(grant) for grant in GRANTS if row(grant) not in REFERENCE] == []
+    assert [row(grant) for grant in (*GRANTS, *WATCHDOG_GRANTS) if row(grant) not in REFERENCE] == []

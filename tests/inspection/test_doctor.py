@@ -4,6 +4,7 @@ import pytest
 
 from moorage.install.manifests import Installation, manifests
 from moorage.kube.paths import path
+from moorage.model import names
 from moorage.sandbox.controllers import WEBHOOKS
 from moorage.sandbox.processes import free_port
 from tests.inspection.commands import data, run, tenant, text
@@ -11,6 +12,8 @@ from tests.install.tools import execute, shell_for, start_deployment
 from tests.sandbox.manifests import namespace, node, pod
 
 FLAGS = path("v1", "configmaps", "tekton-pipelines", "feature-flags")
+WATCHDOG = path("apps/v1", "deployments", "moorage-system", "moorage-watchdog")
+OLD_KEY = "disable-affinity-assistant"
 READY = {"status": {"replicas": 2, "readyReplicas": 2}}
 
 
@@ -18,27 +21,47 @@ async def doctor(sandbox, probe=False, **options):
     return {check["name"]: check for check in (await data(sandbox, "doctor", probe, **options))["checks"]}
 
 
-async def test_before_installing_it_probes_holds_leaves_nothing_and_gives_a_change_that_works(sandbox, tmp_path):
+async def test_before_installing_it_probes_holds_and_leaves_nothing(sandbox):
     await sandbox.apply(node("only"))
-    await sandbox.client.patch(FLAGS, {"data": {"coschedule": "pipelineruns", "disable-affinity-assistant": "false"}})
+    await sandbox.client.patch(FLAGS, {"data": {"coschedule": "pipelineruns"}})
     namespaces = await sandbox.client.items(path("v1", "namespaces"))
 
     checks = await doctor(sandbox, probe=True)
 
     assert {name: check["result"] for name, check in checks.items()} == {
-        **dict.fromkeys(("Kubernetes", "Tekton", "Nodes", "RBAC", "Holds"), "ok"),
-        **dict.fromkeys(("coschedule", "Controller"), "todo"),
-        **dict.fromkeys(("Namespace", "Webhook"), "skipped"),
+        **dict.fromkeys(("Kubernetes", "Tekton", "Nodes", "coschedule", "RBAC", "Holds"), "ok"),
+        "Controller": "todo",
+        **dict.fromkeys(("Flags", "Watchdog", "Preemption", "Namespace", "Webhook"), "skipped"),
     }
-    assert "--coschedule pipelineruns" in checks["coschedule"]["remedy"]
     assert await sandbox.client.items(path("v1", "pods")) == []
     assert await sandbox.client.items(path("v1", "namespaces")) == namespaces
-    assert "2 steps to take" in await text(sandbox, "doctor", False)
-    await execute("sh", "-c", checks["coschedule"]["command"], env=await shell_for(sandbox, tmp_path))
-    assert (await sandbox.client.get(FLAGS))["data"] == {"coschedule": "disabled", "disable-affinity-assistant": "true"}
+    assert "1 step to take" in await text(sandbox, "doctor", False)
 
 
-async def test_under_the_operator_the_change_is_to_the_tekton_config(sandbox):
+@pytest.mark.parametrize(
+    ("version", "flags", "is_on"),
+    [
+        ("v0.68.0", {"coschedule": "workspaces", OLD_KEY: "true"}, False),
+        ("v0.70.0", {"coschedule": None, OLD_KEY: "True"}, False),
+        ("v0.68.0", {"coschedule": "workspaces", OLD_KEY: "false"}, True),
+        ("v0.68.0", {"coschedule": "pipelineruns", OLD_KEY: "true"}, True),
+        ("v1.0.0", {"coschedule": "workspaces", OLD_KEY: "true"}, True),
+        ("v1.0.0", {"coschedule": "disabled", OLD_KEY: "false"}, False),
+        ("devel", {"coschedule": "workspaces", OLD_KEY: "true"}, False),
+        ("devel", {"coschedule": "workspaces", OLD_KEY: "true", "enable-wait-exponential-backoff": "false"}, True),
+    ],
+)
+async def test_the_older_flag_turns_the_assistant_off_only_before_tekton_1(sandbox, version, flags, is_on):
+    meta = {"name": "pipelines-info", "namespace": "tekton-pipelines"}
+    await sandbox.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta, "data": {"version": version}})
+    await sandbox.client.patch(FLAGS, {"data": flags})
+
+    message = (await doctor(sandbox))["coschedule"]["message"]
+
+    assert ("Assistant places the pods" if is_on else "assistant is off") in message
+
+
+async def test_under_the_operator_the_install_has_tektons_namespace(sandbox):
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     spec = {
         "group": "operator.tekton.dev",
@@ -62,8 +85,6 @@ async def test_under_the_operator_the_change_is_to_the_tekton_config(sandbox):
 
     checks = await doctor(sandbox)
 
-    patch = """'{"spec":{"pipeline":{"coschedule":"disabled"}}}'"""
-    assert checks["coschedule"]["command"] == f"kubectl patch tektonconfig config --type merge -p {patch}"
     assert "--tekton-namespace openshift-pipelines" in checks["Controller"]["command"]
 
 
@@ -77,7 +98,16 @@ async def test_after_installing_it_finds_each_thing_that_breaks(sandbox):
         return check["result"] == result and words in check["message"]
 
     await sandbox.until(lambda: says("Webhook", "ok", "reaches it"))
+    assert await says("Watchdog", "warning", "has no ready pod")
+    await sandbox.client.patch(WATCHDOG + "/status", {"status": {"replicas": 1, "readyReplicas": 1}})
     assert (await text(sandbox, "doctor", True)).endswith("All is well.")
+
+    await sandbox.client.delete(path("scheduling.k8s.io/v1", "priorityclasses", name=names.PRIORITY_CLASS))
+    assert await says("Preemption", "failed", "There is no PriorityClass", exit_code=1)
+    await sandbox.client.delete(path("rbac.authorization.k8s.io/v1", "clusterrolebindings", name="moorage-watchdog"))
+    await sandbox.until(lambda: says("RBAC", "failed", "moorage-watchdog may not list pods"))
+    await sandbox.client.delete(WATCHDOG)
+    assert await says("Watchdog", "warning", "There is no Deployment")
 
     controller.process.pause()
     hooks = (await sandbox.client.get(WEBHOOKS))["webhooks"]
@@ -107,6 +137,17 @@ async def test_the_hosts_network_needs_a_namespace_that_admits_it(sandbox, tmp_p
     await execute("sh", "-c", check["command"], env=await shell_for(sandbox, tmp_path))
 
     assert (check["result"], (await doctor(sandbox, exit_code=1))["Namespace"]["result"]) == ("failed", "ok")
+
+
+async def test_a_namespace_that_helm_made_gets_a_command_that_exempts_it_from_default_selectors(sandbox, tmp_path):
+    await sandbox.apply(namespace("moorage-system", {"pod-security.kubernetes.io/enforce": "restricted"}))
+
+    check = (await doctor(sandbox))["Namespace"]
+    await execute("sh", "-c", check["command"], env=await shell_for(sandbox, tmp_path))
+
+    assert (check["result"], (await doctor(sandbox))["Namespace"]["result"]) == ("warning", "ok")
+    stored = await sandbox.client.get(path("v1", "namespaces", name="moorage-system"))
+    assert stored["metadata"]["annotations"] == manifests(Installation(""))[0]["metadata"]["annotations"]
 
 
 async def test_what_a_tenant_may_not_check_is_a_warning_and_the_rest_goes_on(sandbox):

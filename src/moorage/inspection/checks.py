@@ -4,6 +4,9 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+APPLY_AGAIN = "Apply this version's manifests or chart again, with the command under Flags."
+"""Any other command could drop a flag."""
+
 
 class Result(StrEnum):
     OK = "ok"

@@ -1,9 +1,7 @@
 """Checks a cluster, before or after Moorage is installed. It leaves nothing behind."""
 
 import asyncio
-import json
 import re
-import shlex
 import uuid
 from collections.abc import AsyncIterator
 
@@ -12,12 +10,31 @@ from msgspec.structs import replace
 from moorage.controller import manifests
 from moorage.controller.probe import holds_are_honoured, probe_node
 from moorage.controller.replica import OLDEST_KUBERNETES, kubernetes_minor
-from moorage.inspection.checks import Check, Result
+from moorage.inspection.checks import APPLY_AGAIN, Check, Result
+from moorage.inspection.flags import check_first_install, check_flags
 from moorage.inspection.platforms import check_nodes
 from moorage.inspection.rights import check_rights
 from moorage.inspection.site import WEBHOOKS, Site, peek, peek_all
-from moorage.install.manifests import ENFORCE, KUBELET_PORT, NAME, WEBHOOK_PORT
+from moorage.install.commands import (
+    OPT_IN,
+    SELECTOR,
+    TAKE_OVER,
+    apply_command,
+    read_installation,
+    selector_of,
+    take_over_command,
+)
+from moorage.install.manifests import (
+    ENFORCE,
+    KUBELET_PORT,
+    NAME,
+    NO_DEFAULT_NODE_SELECTOR,
+    WATCHDOG,
+    WEBHOOK_PORT,
+    Installation,
+)
 from moorage.kube.client import ApiError, Client
+from moorage.kube.objects import read_assistant_mode
 from moorage.kube.paths import path
 from moorage.model import names
 from moorage.model.errors import Manifest
@@ -52,6 +69,9 @@ class Doctor:
             ("Nodes", lambda: check_nodes(self._client)),
             ("coschedule", self._coschedule),
             ("Controller", self._controller),
+            ("Flags", self._flags),
+            ("Watchdog", self._watchdog),
+            ("Preemption", self._preemption),
             ("Namespace", self._own_namespace),
             ("RBAC", lambda: check_rights(self._client, self._site)),
             ("Webhook", self._webhook),
@@ -75,33 +95,88 @@ class Doctor:
             return Check(
                 FAILED, "The API tekton.dev/v1 is not served.", "Install Tekton Pipelines, or check --context."
             )
-        info = await peek(self._client, path("v1", "configmaps", self._site.tekton_namespace, "pipelines-info"))
-        version = ((info or {}).get("data") or {}).get("version")
+        version = await self._tekton_version()
         return Check(OK, f"Pipelines {version}." if version else "The API tekton.dev/v1 is served.")
 
+    async def _tekton_version(self) -> str:
+        info = await peek(self._client, path("v1", "configmaps", self._site.tekton_namespace, "pipelines-info"))
+        return str(((info or {}).get("data") or {}).get("version", ""))
+
+    async def _feature_flags(self) -> Manifest | None:
+        return await self._client.find(path("v1", "configmaps", self._site.tekton_namespace, "feature-flags"))
+
+    async def _deployment(self, name: str = NAME) -> Manifest | None:
+        return await self._client.find(path("apps/v1", "deployments", self._site.namespace, name))
+
+    async def _installation(self) -> Installation | None:
+        deployment = await self._deployment()
+        return read_installation(deployment, bool(await self._deployment(WATCHDOG))) if deployment else None
+
     async def _coschedule(self) -> Check:
-        namespace = self._site.tekton_namespace
-        flags = await self._client.find(path("v1", "configmaps", namespace, "feature-flags"))
+        flags = await self._feature_flags()
         if flags is None:
-            return Check(FAILED, f"There is no ConfigMap {namespace}/feature-flags.", "Pass --tekton-namespace.")
-        data = flags.get("data") or {}
-        mode, old = (data.get("coschedule") or Mode.WORKSPACES).lower(), data.get("disable-affinity-assistant")
-        if mode == Mode.DISABLED and old != "false":
+            message = f"There is no ConfigMap {self._site.tekton_namespace}/feature-flags."
+            return Check(FAILED, message, "Pass --tekton-namespace.")
+        mode = read_assistant_mode(flags, await self._tekton_version())
+        if mode is Mode.DISABLED:
+            by_name = (flags["data"].get("coschedule") or "").lower() == Mode.DISABLED
+            off = "disabled" if by_name else "workspaces, but disable-affinity-assistant is true"
             if self._installed:
-                return Check(OK, "disabled, so Tekton's Affinity Assistant is off.")
-            return Check(WARNING, "disabled, so until Moorage runs, nothing keeps tasks that share a claim together.")
-        left = _ONLY_THE_FLAG_CURES[mode == Mode.WORKSPACES]
-        if self._site.takes_over:
-            return Check(OK, f"{mode}. Moorage takes over in its namespaces, and the rest keep the assistant. {left}")
-        remedy = "Turn it off:" if self._site.leadership.alive else "Turn it off once Moorage runs:"
-        if mode in (Mode.PIPELINERUNS, Mode.ISOLATE):
-            remedy = (
-                f"Give Moorage --coschedule {mode}. In this mode Tekton names a template's claim after the assistant, "
-                f"so first let the runs that have one end. {remedy}"
+                return Check(OK, f"{off}, so Tekton's Affinity Assistant is off.")
+            message = (
+                f"{off}, so the assistant is off. Until Moorage runs, nothing keeps tasks with one claim together."
             )
-        message = f"{mode}, so Tekton's Affinity Assistant places the pods. {left}"
-        remedy = f"Give Moorage --take-over to run beside it, or do without it. {remedy}"
-        return Check(TODO, message, remedy, _switch_off(self._site, old is not None))
+            return Check(WARNING, message)
+        left = _ONLY_THE_FLAG_CURES[mode is Mode.WORKSPACES]
+        if not self._installed:
+            return Check(OK, f"{mode}, so Tekton's Affinity Assistant places the pods. It can stay on. {left}")
+        install = await self._installation()
+        if TAKE_OVER in install.flags if install else await self._is_registered_to_take_over():
+            return Check(OK, f"{mode}. Moorage takes over in its namespaces, and the rest keep the assistant. {left}")
+        selector = (selector_of(install) if install else "") or OPT_IN
+        message = f"{mode}, so Tekton's Affinity Assistant places the pods, and Moorage none. {left}"
+        remedy = f"With {TAKE_OVER} and {SELECTOR}, Moorage gets the runs of the namespaces with {selector}"
+        return Check(TODO, message, remedy + (":" if install else "."), take_over_command(install) if install else "")
+
+    async def _is_registered_to_take_over(self) -> bool:
+        """The site has no configuration also where it may not be read. Here that is an error, and not a no."""
+        return replace(self._site, webhooks=await self._client.find(WEBHOOKS)).takes_over
+
+    async def _flags(self) -> Check:
+        install = await self._installation()
+        if not (install or self._installed):
+            return await check_first_install(self._client)
+        flags = await self._feature_flags()
+        is_on = flags is None or read_assistant_mode(flags, await self._tekton_version()) is not Mode.DISABLED
+        return await check_flags(self._client, self._site, install, is_on)
+
+    async def _watchdog(self) -> Check:
+        namespace, watchdog = self._site.namespace, await self._deployment(WATCHDOG)
+        risk = "If the controller goes down, gated pods wait until someone runs `moorage release`."
+        if watchdog and watchdog["status"].get("readyReplicas"):
+            return Check(OK, "It is ready to free the runs if no replica leads.")
+        if watchdog:
+            look = f"kubectl -n {namespace} describe deployment,pods -l app.kubernetes.io/name={NAME}"
+            return Check(WARNING, f"The Deployment {namespace}/{WATCHDOG} has no ready pod. {risk}", "See why:", look)
+        if install := await self._installation():
+            enable = " --set watchdog.enabled=true" if install.helm_release else ""
+            command = apply_command(replace(install, watchdog=True)) + enable
+            return Check(WARNING, f"There is no Deployment {namespace}/{WATCHDOG}. {risk}", "Install it:", command)
+        if self._installed:
+            return Check(SKIPPED, "The controller has no Deployment. Run `moorage watchdog` wherever it runs.")
+        return Check(SKIPPED, "It is installed with the controller.")
+
+    async def _preemption(self) -> Check:
+        name = names.PRIORITY_CLASS
+        if not self._installed:
+            return Check(SKIPPED, f"The PriorityClass {name} is installed with the controller.")
+        found = await self._client.find(path("scheduling.k8s.io/v1", "priorityclasses", name=name))
+        if found is None:
+            return Check(FAILED, f"There is no PriorityClass {name}, which scouts and anchors need.", APPLY_AGAIN)
+        if found.get("preemptionPolicy") != "Never":
+            message = f"The PriorityClass {name} lets scouts and anchors preempt other pods."
+            return Check(FAILED, message, f"Delete it. {APPLY_AGAIN}")
+        return Check(OK, f"The PriorityClass {name} keeps scouts and anchors from preempting any pod.")
 
     async def _controller(self) -> Check:
         site, lead = self._site, self._site.leadership
@@ -125,8 +200,7 @@ class Doctor:
             return Check(FAILED, message, "Start the controller, or remove them:", "moorage release")
         if self._installed or deployment:
             return Check(FAILED, "No replica leads, so new runs start without Moorage.", "See why:", look)
-        tekton = "" if site.tekton_namespace == "tekton-pipelines" else f" --tekton-namespace {site.tekton_namespace}"
-        command = f"moorage manifests --image IMAGE --take-over{tekton} | kubectl apply -f -"
+        command = take_over_command(Installation("IMAGE", site.namespace, site.tekton_namespace))
         return Check(TODO, "Moorage is not installed.", "Build its image, and install it:", command)
 
     async def _own_namespace(self) -> Check:
@@ -141,19 +215,20 @@ class Doctor:
                 )
                 return Check(WARNING, message, "Remove it. To cap held room, use --max-held-per-namespace.")
         level = (namespace["metadata"].get("labels") or {}).get(ENFORCE)
-        if (await self._pod_spec()).get("hostNetwork"):
-            if level in ("baseline", "restricted"):
-                command = f"kubectl label namespace {name} {ENFORCE}=privileged --overwrite"
-                return Check(
-                    FAILED, f"{name} enforces {level} Pod Security, which refuses hostNetwork.", "Run:", command
-                )
-            return Check(
-                OK, f"{name} admits the controller on the host's network, and has no quota in the way of holds."
-            )
-        if level != "restricted":
+        is_on_host = (await self._pod_spec()).get("hostNetwork")
+        if is_on_host and level in ("baseline", "restricted"):
+            command = f"kubectl label namespace {name} {ENFORCE}=privileged --overwrite"
+            return Check(FAILED, f"{name} enforces {level} Pod Security, which refuses hostNetwork.", "Run:", command)
+        if not is_on_host and level != "restricted":
             command = f"kubectl label namespace {name} {ENFORCE}=restricted --overwrite"
             return Check(WARNING, f"{name} does not enforce restricted Pod Security.", "Label it:", command)
-        return Check(OK, f"{name} enforces restricted Pod Security, and has no quota in the way of holds.")
+        notes = namespace["metadata"].get("annotations") or {}
+        if not NO_DEFAULT_NODE_SELECTOR.items() <= notes.items():
+            message = f"{name} is not exempt from a default node selector, which would keep scouts off some nodes."
+            empty = " ".join(f"{key}=" for key in NO_DEFAULT_NODE_SELECTOR)
+            return Check(WARNING, message, "Exempt it:", f"kubectl annotate namespace {name} {empty} --overwrite")
+        admits = "admits the controller on the host's network" if is_on_host else "enforces restricted Pod Security"
+        return Check(OK, f"{name} {admits}, and has no quota in the way of holds.")
 
     async def _pod_spec(self) -> Manifest:
         """Of the controller's pods. Empty where there is no Deployment, or it may not be read."""
@@ -172,7 +247,7 @@ class Doctor:
     async def _try_webhook(self) -> Check:
         configuration = await self._client.find(WEBHOOKS)
         if not (configuration and configuration.get("webhooks")):
-            remedy = 'Apply the manifests again, and look for "webhooks not registered" in the leader\'s log.'
+            remedy = f'{APPLY_AGAIN} Look for "webhooks not registered" in the leader\'s log.'
             return Check(FAILED, f"The MutatingWebhookConfiguration {names.WEBHOOKS} is missing or empty.", remedy)
         selector = Selector.from_label_selector(configuration["webhooks"][0].get("namespaceSelector") or {})
         everywhere = [obj["metadata"] for obj in await self._client.items(path("v1", "namespaces"))]
@@ -232,8 +307,9 @@ def _open_the_way(pod: Manifest) -> str:
         return f"Let the control plane reach port {port} of the nodes. The API server's log has the error."
     return (
         f"Let the control plane reach port {port} of the controller's pods, through any firewall or NetworkPolicy. "
-        f"On private GKE, install with --webhook-port {KUBELET_PORT} (the chart's webhook.port). Where it reaches no "
-        "pod, as on EKS with an overlay network, use --host-network (hostNetwork). The API server's log has the error."
+        f"On private GKE, add --webhook-port {KUBELET_PORT} (the chart's webhook.port) to the command under Flags. "
+        "Where it reaches no pod, as on EKS with an overlay network, add --host-network (hostNetwork). The API "
+        "server's log has the error."
     )
 
 
@@ -241,14 +317,3 @@ def _refusal(error: ApiError) -> str:
     if said := re.search(r'cannot (\w+) resource "(.*?)"(?:.* in the namespace "(.*?)")?', error.message):
         return f"You may not {said[1]} {said[2]}" + (f" in {said[3]}." if said[3] else ".")
     return str(error)
-
-
-def _switch_off(site: Site, has_older_flag: bool) -> str:
-    """The operator would undo a change to the ConfigMap. Up to v0.68, Tekton also wants the older flag to agree."""
-    change: Manifest = {"coschedule": Mode.DISABLED.value}
-    if has_older_flag:
-        change["disable-affinity-assistant"] = True if site.tekton_config else "true"
-    patch = {"spec": {"pipeline": change}} if site.tekton_config else {"data": change}
-    in_place = f"-n {shlex.quote(site.tekton_namespace)} patch configmap feature-flags"
-    target = "patch tektonconfig config" if site.tekton_config else in_place
-    return f"kubectl {target} --type merge -p '{json.dumps(patch, separators=(',', ':'))}'"

@@ -1,13 +1,13 @@
-"""Asks whether the controller has its rights or, until it is installed, whether the user may install."""
+"""Asks whether Moorage's accounts have their rights or, until it is installed, whether the user may install."""
 
 import asyncio
 
 import msgspec
 
-from moorage.inspection.checks import Check, Result
+from moorage.inspection.checks import APPLY_AGAIN, Check, Result
 from moorage.inspection.site import Site
-from moorage.install.manifests import NAME, Installation, manifests
-from moorage.install.rbac import GRANTS, Scope
+from moorage.install.manifests import NAME, WATCHDOG, Installation, manifests
+from moorage.install.rbac import GRANTS, WATCHDOG_GRANTS, Grant, Scope
 from moorage.kube.client import Client
 from moorage.kube.paths import path, plural_of
 from moorage.model.errors import Manifest
@@ -18,7 +18,7 @@ _API = "authorization.k8s.io/v1"
 
 async def check_rights(client: Client, site: Site) -> Check:
     if await client.find(path("v1", "serviceaccounts", site.namespace, NAME)):
-        return await _controller_rights(client, site)
+        return await _installed_rights(client, site)
     if site.leadership.alive:
         return Check(Result.SKIPPED, f"The controller does not run as the service account {site.namespace}/{NAME}.")
     objects = manifests(Installation("", site.namespace, site.tekton_namespace))
@@ -33,21 +33,30 @@ async def check_rights(client: Client, site: Site) -> Check:
     return Check(Result.OK, "You may create all that the installation has.")
 
 
-async def _controller_rights(client: Client, site: Site) -> Check:
+async def _installed_rights(client: Client, site: Site) -> Check:
+    accounts: dict[str, tuple[Grant, ...]] = {NAME: GRANTS}
+    if await client.find(path("v1", "serviceaccounts", site.namespace, WATCHDOG)):
+        accounts[WATCHDOG] = WATCHDOG_GRANTS
+    for account, grants in accounts.items():
+        if lacking := await _lacking_grants(client, site, account, grants):
+            message = f"The service account {site.namespace}/{account} may not {listed(lacking)}."
+            return Check(Result.FAILED, message, f"{APPLY_AGAIN} Check that it has Tekton's namespace.")
+    names = listed([f"{site.namespace}/{account}" for account in accounts])
+    return Check(Result.OK, f"No right is missing for {names}.")
+
+
+async def _lacking_grants(client: Client, site: Site, account: str, grants: tuple[Grant, ...]) -> list[str]:
     where = {Scope.CLUSTER: None, Scope.OWN: site.namespace, Scope.TEKTON: site.tekton_namespace}
     wanted = [
         _access(verb, grant.group, resource, where[grant.scope], name)
-        for grant in GRANTS
+        for grant in grants
         for resource in grant.resources
         for verb in grant.verbs
         for name in grant.names or ("",)
     ]
     groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{site.namespace}"]
-    who = {"user": f"system:serviceaccount:{site.namespace}:{NAME}", "groups": groups}
-    if lacking := await _lacking(client, "subjectaccessreviews", who, wanted):
-        message = f"The service account {site.namespace}/{NAME} may not {listed(lacking)}."
-        return Check(Result.FAILED, message, "Apply this version's manifests or chart again, with Tekton's namespace.")
-    return Check(Result.OK, f"The service account {site.namespace}/{NAME} has all the rights that it needs.")
+    who = {"user": f"system:serviceaccount:{site.namespace}:{account}", "groups": groups}
+    return await _lacking(client, "subjectaccessreviews", who, wanted)
 
 
 def _access(verb: str, group: str, resource: str, namespace: str | None, name: str = "") -> Manifest:

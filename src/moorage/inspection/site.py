@@ -30,6 +30,8 @@ class Leadership(Struct, frozen=True, rename="camel"):
     leader: str = ""
     mode: Mode | None = None
     renewed: str = ""
+    followed: str = ""
+    """The mode that Moorage took from Tekton's flag, and keeps when the assistant is turned off."""
 
     @property
     def alive(self) -> bool:
@@ -76,20 +78,22 @@ async def leadership(client: Client, namespace: str) -> Leadership:
             raise
         return Leadership("absent" if error.status == 404 else "unknown")
     now = parsedate_to_datetime(date).timestamp() if date else time.time()
-    spec, mode = lease.get("spec") or {}, default_mode(lease["metadata"].get("annotations") or {})
+    spec, notes = lease.get("spec") or {}, lease["metadata"].get("annotations") or {}
     holder, renewed = spec.get("holderIdentity") or "", spec.get("renewTime") or ""
     alive = holder and now < parse_time(renewed) + (spec.get("leaseDurationSeconds") or 0)
     # An identity is the pod's name and a random suffix.
     leader = (holder.rpartition("_")[0] or holder) if alive else ""
-    return Leadership("leading" if alive else "down", leader, mode, renewed)
+    return Leadership(
+        "leading" if alive else "down", leader, default_mode(notes), renewed, notes.get(names.FOLLOWED_MODE, "")
+    )
 
 
-async def peek(client: Client, where: str) -> Manifest | None:
-    """None also where the user may not read it."""
+async def peek(client: Client, where: str, query: Query | None = None) -> Manifest | None:
+    """None where it does not exist, or the user may not read it."""
     try:
-        return await client.find(where)
+        return await client.get(where, query)
     except ApiError as error:
-        if error.status != 403:
+        if error.status not in (403, 404):
             raise
         return None
 

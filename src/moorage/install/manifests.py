@@ -45,6 +45,8 @@ class Installation(Struct, frozen=True):
     metrics_port: int = METRICS_PORT
     host_network: bool = False
     watchdog: bool = True
+    helm_release: str = ""
+    """Where Helm made it."""
 
 
 def manifests(install: Installation) -> list[Manifest]:
