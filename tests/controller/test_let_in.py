@@ -59,7 +59,7 @@ async def test_older_task_of_another_namespace_gets_the_room_that_a_task_leaves(
 
 async def test_isolated_run_stays_off_the_node_of_a_run_that_the_assistant_isolates(sandbox):
     await beside(sandbox, Mode.ISOLATE)
-    await sandbox.apply(pipeline_run("theirs", task("compile", seconds=FOREVER), namespace="others"))
+    await sandbox.apply(pipeline_run("theirs", task("compile", seconds=FOREVER), mode="disabled"))
     compile = await sandbox.running("compile")
 
     await sandbox.apply(build(first=0.1))

@@ -56,7 +56,16 @@ def _excuse(simulation, run):
         return "the cluster changed under it"
     if len(case.runs) > 1 and any(len(_homes(case, each)) < len(case.runs) for each in simulation.runs.values()):
         return "runs compete"
+    if _met_the_other_placer(simulation, run):
+        return "Moorage and the assistant chose one node at the same moment"
     return ""
+
+
+def _met_the_other_placer(simulation, run):
+    """Neither sees the other's choice until its pod is bound, which takes as long as a volume does."""
+    foreign, nodes = simulation.facts.foreign, simulation.facts.nodes_of
+    others = (other for other in simulation.runs.values() if (other.uid in foreign) != (run.uid in foreign))
+    return any(abs(other.began - run.began) < 1.5 and nodes[other] & nodes[run] for other in others)
 
 
 def _homes(case, run):

@@ -1,5 +1,6 @@
 """What is true of the simulated runs and nodes, worked out with none of the planner's reasoning."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
@@ -45,6 +46,8 @@ class Facts:
         self.foreign = {uid for uid, run in simulation.runs.items() if not simulation.has_opted_in(run)}
         """Runs of namespaces that are not Moorage's. Nothing may keep them waiting, and nothing else is promised."""
         self.slipped |= self.foreign
+        self.nodes_of = defaultdict(set)
+        """Where each run's pods were bound."""
         self.misdated = False
         """Whether a leader has begun with a wrong clock, and so cannot tell how long ago a run ended."""
         self.outages = []

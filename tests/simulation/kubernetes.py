@@ -115,10 +115,14 @@ class Scheduler:
             if pod.uid not in self.assistants:
                 return rules.dislike(pod, node, self._placed(pod)) if pod.constraints.other_affinity else 0
             residents = self._residents(node)
-            return sum(other.uid in self.assistants for other in residents), _fullness(node, [pod, *residents])
+            return self._fellow_assistants(node, pod), _fullness(node, [pod, *residents])
 
         costs = [cost(node) for node in nodes]
         return self.world.rng.choice([node for node, own in zip(nodes, costs, strict=True) if own == min(costs)])
+
+    def _fellow_assistants(self, node, pod):
+        """An assistant's anti-affinity names no namespaces, so it counts only within its own."""
+        return sum(other.uid in self.assistants and other.namespace == pod.namespace for other in self._residents(node))
 
     def _placed(self, pod):
         where = ((other, other.node or self.assumed.get(other.uid)) for other in self.world.pods.values())
@@ -142,7 +146,7 @@ class Scheduler:
         world = self.world
         if pod.uid in self.follows and not any(other.name == self.follows[pod.uid] for other in world.on(node.name)):
             return True
-        if self.assistants.get(pod.uid) and any(other.uid in self.assistants for other in self._residents(node)):
+        if self.assistants.get(pod.uid) and self._fellow_assistants(node, pod):
             return True
         if not (pod.constraints.other_affinity or pod.constraints.spread or pod.role is Role.TASK):
             return False

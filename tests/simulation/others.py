@@ -78,9 +78,7 @@ class Others:
 
     def check_preemption(self, pod, node, victims):
         """A pod that has only just come to the node may not have brought the holds down to its priority yet."""
-        require(
-            pod.role in (Role.TASK, Role.OTHER) or not self.simulation.calm, f"6: {pod.uid} preempts on {node.name}"
-        )
+        require(pod.role not in (Role.SCOUT, Role.ANCHOR), f"6: {pod.uid} preempts on {node.name}")
         handled = self.simulation.handled
         known = [each for each in victims if self._bound.get(each.uid, self.world.now) <= handled and each.requests]
         known = [each for each in known if each.role in (Role.TASK, Role.OTHER)]

@@ -71,6 +71,7 @@ class Promises:
             self.room.check_rival(pod, node)
         if run is None or run.over:
             return
+        facts.nodes_of[run].add(name)
         if run.uid in facts.slipped:
             if group and group not in self.room.stays:
                 self.simulation.tally.count("starts", "no replica answered the gate")

@@ -36,7 +36,8 @@ def _clear_pods(view: View, state: RunState, reconcile: Reconcile) -> None:
             continue
         if _has_the_wrong_placer(view, state, pod):
             # Tekton makes it again, and the webhook then decides afresh.
-            if reconcile.lasted(Timer.CACHE_LAG, True, pod.uid):
+            is_urgent = not pod.steered or state.run.uid in view.ledger.of_run
+            if reconcile.lasted(Timer.CACHE_LAG if is_urgent else Timer.POD_REFUSED, True, pod.uid):
                 reconcile.writes.append(DeletePod(pod, if_unchanged=True))
             continue
         if not (pod.gated or pod.pinned):
@@ -55,13 +56,13 @@ def _clear_pods(view: View, state: RunState, reconcile: Reconcile) -> None:
 
 
 def _has_the_wrong_placer(view: View, state: RunState, pod: Pod) -> bool:
-    """Whether it has lost its affinity to an assistant in a run that Moorage has since left, or still has it in a run
-    whose room Moorage holds."""
+    """Whether it has lost its affinity to an assistant in a run that Moorage has since left, or is stuck with it
+    in a run that is Moorage's."""
     record = view.cluster.runs.get(pod.owner)
     if record is None or record.done or not record.steered:
         return False
     if pod.steered:
-        return view.settings.take_over and bool(pod.refused) and state.run.uid in view.ledger.of_run
+        return view.settings.take_over and bool(pod.refused) and state.mode is not Mode.DISABLED
     return pod.gated and state.mode is Mode.DISABLED
 
 

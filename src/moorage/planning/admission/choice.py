@@ -101,7 +101,7 @@ class Chooser:
         """So that a sample of a large cluster has the nodes with no group."""
         busy: list[str] = []
         for name in names:
-            if name in self._view.ledger.on_node and len(busy) < 4 * FEW:
+            if self._view.ledger.runs_on(name) and len(busy) < 4 * FEW:
                 busy.append(name)
             else:
                 yield name
@@ -142,7 +142,7 @@ class Chooser:
         tightness = _share(self._headroom - left, self._headroom)
         if self._spreads:
             # Requests understate, so the number of groups comes before what they request.
-            groups = len(view.ledger.on_node.ids(name))
+            groups = view.ledger.runs_on(name)
             free = sum(left[resource] / (node.allocatable[resource] or 1) for resource in ("cpu", "memory"))
             fill: tuple[float, ...] = (groups, tightness, -free, -left["memory"], -left["cpu"])
         else:

@@ -278,8 +278,8 @@ class Handover:
 
     def _has_room(self, pod: Pod, starved: Sequence[Pod]) -> bool:
         available = self.free_soon
-        # Beside the nomination of a pod that preempts, an assistant would have to preempt too.
-        if not (pod.demand.fits(available) or any(map(_is_coming_assistant, self.pods.values()))):
+        # The nomination of a pod that preempts would keep out an anchor, and make an assistant preempt too.
+        if not (pod.demand.fits(available) or self._new_anchors or any(map(_comes_first, self.pods.values()))):
             available = self._room_for(pod, self.pods.values(), preempting=True)
         return pod.demand.fits(available) and (self._takes_its_turn(pod, available, starved) or self._is_hurried(pod))
 
@@ -337,3 +337,7 @@ def is_on_its_way(pod: Pod) -> bool:
 
 def _is_coming_assistant(pod: Pod) -> bool:
     return pod.role is Role.ASSISTANT and not (pod.node or pod.refused)
+
+
+def _comes_first(pod: Pod) -> bool:
+    return _is_coming_assistant(pod) or (pod.role is Role.ANCHOR and not pod.node)

@@ -45,9 +45,9 @@ class Holding:
         self._view, self._node, self._berths, self._handover = view, node, berths, handover
         self._reconcile = reconcile
         self._may_hold = view.cluster.holds_work and not reconcile.paused(Attempt.HOLD, node.name)
+        self._unmet = Resources.total(map(handover.unmet, berths))
         self._ceiling = self._lowest_victim()
         self._rivals = rivals(view.cluster, node, berths, self._ceiling) if self._may_hold else []
-        self._unmet = Resources.total(map(handover.unmet, berths))
         named = {self._counted_by(pod) for pod in (*node.holds.values(), *(berth.group.model for berth in berths))}
         self._schedulers = [DEFAULT_SCHEDULER, *sorted(named - {DEFAULT_SCHEDULER})]
         self.held = NOTHING
@@ -73,9 +73,12 @@ class Holding:
     def _lowest_victim(self) -> float:
         """A pod that a hold keeps out would preempt the node's pods of a lower priority, to fit beside that hold. So no
         hold outranks a pod there. Other pods below zero do not count: by convention they are there to be preempted."""
-        tasks = (*self._handover.pods.values(), *self._handover.winding_down)
-        priorities = [pod.priority for pod in tasks if pod.role is Role.TASK and pod.requests]
-        return min(priorities + [priority for priority in self._node.priorities if priority >= 0], default=math.inf)
+        handover = self._handover
+        # A pod that requests nothing is preempted only for its slot.
+        for_slots = slots_are_short(handover.free_now, self._unmet)
+        tasks = (pod for pod in (*handover.pods.values(), *handover.winding_down) if pod.role is Role.TASK)
+        others = (priority for priority in self._node.priorities(for_slots) if priority >= 0)
+        return min((*(pod.priority for pod in tasks if for_slots or pod.requests), *others), default=math.inf)
 
     def _level(self, pod: Pod) -> Level:
         """Of the hold that keeps room for such a task."""

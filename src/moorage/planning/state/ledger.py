@@ -198,13 +198,17 @@ class Ledger:
         victims = Resources.total(other.demand for other in tasks if other.priority < pod.priority)
         return node.pool_for(pod) - (self.committed(node, outranked, but_scouts_of) - victims)
 
+    def runs_on(self, node: str) -> int:
+        """How many groups it has, with those that Tekton's assistant has placed."""
+        return len(self.on_node.ids(node)) + len(self._cluster.node_state(node).assistants)
+
     def isolation_bars(self, group: GroupState, node: str) -> bool:
-        """An assistant that isolates stands for a run that is not Moorage's."""
+        """An assistant stands for a run that is not Moorage's. Tekton isolates only within a namespace."""
         if not group.isolated:
             return False
         cluster = self._cluster
         theirs = cluster.node_state(node).assistants.values() if cluster.assistant_mode is Mode.ISOLATE else ()
-        runs = [cluster.run_of_assistant(pod) for pod in theirs]
+        runs = [cluster.run_of_assistant(pod) for pod in theirs if pod.namespace == group.run.namespace]
         runs += (berth.group.run.uid for berth in self.on_node[node] if berth.group.isolated)
         return any(uid != group.run.uid for uid in runs)
 

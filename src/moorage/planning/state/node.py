@@ -1,6 +1,7 @@
 """What is on one node."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from moorage.model.assistant import is_assistant
 from moorage.model.nodes import Node
@@ -74,11 +75,11 @@ class NodeState:
             if from_priority is None or priority >= from_priority
         )
 
-    @property
-    def priorities(self) -> list[int]:
-        """Those of the other pods that request something."""
-        requesting = self._others.items()
-        return [priority for priority, amounts in requesting if any(amounts[name] for name in amounts if name != PODS)]
+    def priorities(self, of_all: bool) -> Iterator[int]:
+        """Those of all the other pods, or of the ones that request something."""
+        for priority, amounts in self._others.items():
+            if of_all or any(amount for name, amount in amounts.items() if name != PODS):
+                yield priority
 
     @property
     def pool(self) -> Resources:
