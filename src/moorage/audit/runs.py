@@ -97,4 +97,6 @@ def _shared_claims(
         pods = max(binding.pods, sum(any(map(binding.is_named, task.facts.claims)) for task in trace.tasks))
         if pods > 1 or (pods and runs_of_claim[key] > 1):
             claim = snapshot.cluster.claims.get(key)
-            yield binding.template or (claim.access if claim else None)
+            access = binding.template or (claim.access if claim else None)
+            # The controller takes an unbound claim for a hostPath, to be safe. An audit counts only what is known.
+            yield Access.MANY if access is Access.ONE_FOLDER and not snapshot.cluster.is_folder(key) else access

@@ -13,7 +13,6 @@ from moorage.kube.watch import Watch
 from moorage.model.errors import MoorageError
 from moorage.model.pods import Pod, Role
 from moorage.model.progress import PIPELINE_RUN, RunRecord
-from moorage.model.tasks import Access
 from moorage.planning.node.lifecycle import derive
 from moorage.planning.reconcile import Reconcile
 from moorage.planning.state.groups import GroupState, RunState, in_turns
@@ -116,4 +115,4 @@ class Snapshot:
     def ties(self, pod: Pod) -> list[str]:
         """Its claims that attach to one node at a time."""
         found = ((name, self.cluster.claims.get((pod.namespace, name))) for name in pod.claims)
-        return [name for name, claim in found if claim is None or claim.access is not Access.MANY]
+        return [name for name, claim in found if claim is None or claim.access.attaches]
