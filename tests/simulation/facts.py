@@ -110,6 +110,8 @@ class Facts:
 
     def _lasts(self, pod):
         """A pod that missed the gate may never start, where another pod has its claim on another node."""
+        if pod.role is Role.ASSISTANT:
+            return self.mode_of(self.simulation.assistants.run_of(pod)) is Mode.DISABLED
         if pod.role is not Role.TASK or self.run_of(pod).uid not in self.slipped:
             return pod.role is Role.OTHER
         others = (other for other in self.world.pods.values() if other.role is Role.OTHER and other.live)

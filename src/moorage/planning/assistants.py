@@ -32,8 +32,8 @@ def reconcile_assistant(view: View, pod: Pod, state: RunState | None, reconcile:
         reconcile.writes += [DeletePod(pod)] if is_misplaced and not pod.gated else []
     elif state.mode is Mode.DISABLED or not view.settings.take_over or is_followed:
         reconcile.writes += [_let_go(view, pod, state)] if pod.gated else []
-    elif not pod.gated and ((group and group.tasks) or view.is_in_the_way(pod)):
-        # Its StatefulSet makes it again.
+    elif not pod.gated and ((group and group.tasks) or state.run.uid in view.queue.of_run or view.is_in_the_way(pod)):
+        # Its StatefulSet makes it again. One whose group is done may have the room that the run waits for.
         reconcile.writes.append(DeletePod(pod))
 
 

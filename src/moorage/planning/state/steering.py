@@ -8,7 +8,6 @@ from moorage.model.neighbours import read_labels
 from moorage.model.nodes import Node
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import Resources
-from moorage.model.tasks import Mode
 from moorage.planning.state.cluster import Cluster
 from moorage.planning.state.fit import refusal
 from moorage.planning.state.groups import GroupState
@@ -35,8 +34,6 @@ def has_assistant_on(cluster: Cluster, task: Pod, node: NodeState) -> bool:
 
 def node_rules(cluster: Cluster, group: GroupState) -> set[Constraints]:
     """Those of its assistants. Many clusters keep CI on a pool only through the assistant's pod template."""
-    if cluster.assistant_mode is Mode.DISABLED:
-        return set()
     rules = (pod.constraints for pod in assistants_of(cluster, group))
     return {Constraints(each.node_selector, each.node_affinity, each.tolerations) for each in rules}
 
@@ -44,7 +41,7 @@ def node_rules(cluster: Cluster, group: GroupState) -> set[Constraints]:
 def awaits_its_assistant(cluster: Cluster, group: GroupState) -> bool:
     """Whether an assistant that has not been seen yet may lack a toleration that the tasks have."""
     owners = (cluster.runs.get(pod.owner) for pod in group.waiting)
-    if cluster.assistant_mode is Mode.DISABLED or not any(owner and owner.steered for owner in owners):
+    if not any(owner and owner.steered for owner in owners):
         return False
     tolerated = (each.key for pod in group.waiting for each in pod.constraints.tolerations)
     return any(not key.startswith("node.kubernetes.io/") for key in tolerated) and not assistants_of(cluster, group)
