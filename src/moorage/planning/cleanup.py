@@ -75,9 +75,10 @@ def _take_back_assistants(view: View, state: RunState, reconcile: Reconcile) -> 
     for group in state.groups:
         waiter = view.queue.waiters.get(group.id)
         keys = dict.fromkeys((pod.namespace, name) for pod in group.waiting for name in pod.claims)
-        for key, pod in ((key, pod) for key in keys for pod in cluster.claim_holders[key] if pod.role is Role.OTHER):
-            if is_assistant(pod.labels) and cluster.run_of_assistant(pod) == state.run.uid:
-                locks_out = key in cluster.claims and cluster.claims[key].access is Access.ONE_POD
+        for key in keys:
+            locks_out = key in cluster.claims and cluster.claims[key].access is Access.ONE_POD
+            others = (pod for pod in cluster.claim_holders[key] if pod.role is Role.OTHER and is_assistant(pod.labels))
+            for pod in (pod for pod in others if cluster.run_of_assistant(pod) == state.run.uid):
                 reconcile.requeue_after(RECHECK)
                 if reconcile.lasted(Timer.BLOCKED, locks_out or (waiter and not waiter.viable), pod.uid):
                     reconcile.writes.append(DeletePod(pod))
