@@ -117,9 +117,10 @@ class Simulation(Stage):
             self.world.change("namespaces", f"namespace/{name}", labels=ENABLED)
 
     def prune_task_runs(self):
-        for kind, uid in [(kind, uid) for kind in ("pods", "task_runs") for uid in self.world.objects[kind]]:
-            if kind == "task_runs" or self.world.pods[uid].role is Role.TASK:
-                self.world.remove(kind, uid)
+        for pod in [pod for pod in self.world.pods.values() if pod.role is Role.TASK]:
+            self.world.remove("pods", pod.uid)
+        for uid in list(self.world.objects["task_runs"]):
+            self.world.remove("task_runs", uid)
 
     def change_tektons_flag(self):
         self.case.assistant = Mode.PIPELINERUNS if self.case.settings.take_over else Mode.DISABLED
