@@ -17,11 +17,11 @@ from pathlib import Path
 
 import yaml
 
-from moorage.files import limits
-from moorage.forecast.cluster import GivenCluster
-from moorage.forecast.run import forecast_run
 from moorage.model.errors import Manifest
 from moorage.model.tasks import Mode
+from moorage.offline.files import limits
+from moorage.offline.forecast.cluster import GivenCluster
+from moorage.offline.forecast.run import forecast_run
 from moorage.tekton import cost
 from moorage.tekton.catalog import Objects
 from moorage.tekton.predict import predict

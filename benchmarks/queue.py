@@ -14,11 +14,11 @@ from moorage.model.resources import SLOT, Resources
 from moorage.model.selectors import HOSTNAME
 from moorage.model.storage import Volume, VolumeClaim
 from moorage.model.tasks import Claim, Run, Task
-from moorage.planning import writes as w
-from moorage.planning.planner import Planner
-from moorage.planning.settings import Settings
-from moorage.planning.state.cluster import Cluster
-from moorage.planning.state.runs import Prediction, Runs
+from moorage.placement import writes as w
+from moorage.placement.planner import Planner
+from moorage.placement.settings import Settings
+from moorage.placement.state.cluster import Cluster
+from moorage.placement.state.runs import Prediction, Runs
 
 SIZE = Resources.parse({"memory": "10Gi"})
 LENGTHS, ENDS = (50, 500, 5000), 10

@@ -13,9 +13,9 @@ from moorage.model.pods import Pod
 from moorage.model.progress import RunRecord
 from moorage.model.resources import NOTHING, SLOT, Resources
 from moorage.model.selectors import HOSTNAME
-from moorage.planning.state.groups import group_id
-from moorage.planning.state.quotas import ANCHOR_LIMITS
-from moorage.planning.writes import MakeAnchor, MakeHold
+from moorage.placement.state.groups import group_id
+from moorage.placement.state.quotas import ANCHOR_LIMITS
+from moorage.placement.writes import MakeAnchor, MakeHold
 
 SUCCEEDED = {"conditions": [{"type": "Succeeded", "status": "True"}]}
 REFUSED = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "pod anti-affinity"}

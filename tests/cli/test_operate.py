@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from moorage.sandbox.processes import free_port
-from tests.install.tools import execute, moorage, shell_for
+from tests.controller.install.tools import execute, moorage, shell_for
 from tests.sandbox.manifests import pipeline_run, task
 
 SCRIPTS = Path(sys.executable).parent

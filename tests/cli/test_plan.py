@@ -12,7 +12,7 @@ from moorage.cli.app import app
 from moorage.model.resources import Resources
 from tests.tekton.cases import CASES, recorded
 
-SAMPLES = Path(__file__).parent.parent / "files" / "samples"
+SAMPLES = Path(__file__).parents[1] / "offline" / "files" / "samples"
 BUILD = (SAMPLES / "build.yaml").read_text(encoding="utf-8")
 WITHOUT_NODES = BUILD.split("---\n", 2)[2]
 

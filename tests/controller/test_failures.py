@@ -17,7 +17,7 @@ from moorage.kube.decoding import as_manifest
 from moorage.kube.pages import PageReader
 from moorage.model import names
 from moorage.model.nodes import Node
-from moorage.planning.timers import SECONDS, Timer
+from moorage.placement.timers import SECONDS, Timer
 from moorage.sandbox.controllers import LEASE, WEBHOOKS, leader_of
 from tests.controller.proxy import is_placement
 from tests.controller.support import (

@@ -1,7 +1,7 @@
 from moorage.sandbox.controllers import WEBHOOKS
 from moorage.sandbox.processes import free_port
+from tests.cli.inspection.commands import data
 from tests.controller.support import Scraper, succeed
-from tests.inspection.commands import data
 from tests.sandbox.manifests import node, pipeline_run, storage_class, task
 
 

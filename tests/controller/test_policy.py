@@ -8,7 +8,7 @@ from moorage.cli.values import label_selector
 from moorage.controller import policy
 from moorage.model.selectors import Requirement, Selector
 from moorage.model.tasks import Mode
-from moorage.planning.settings import Settings
+from moorage.placement.settings import Settings
 
 POLICY, SINCE = "moorage.dev/policy", "moorage.dev/policy-since"
 EARLIER, LATER = "2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z"

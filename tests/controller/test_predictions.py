@@ -11,7 +11,7 @@ from moorage.controller import budget, predictions
 from moorage.controller.mirror import Mirror
 from moorage.controller.options import Options
 from moorage.controller.worker import Worker
-from moorage.planning.state.runs import Prediction
+from moorage.placement.state.runs import Prediction
 from moorage.tekton.catalog import Objects
 from moorage.tekton.predict import predict
 from tests.controller.support import Scraper, memory, nodes_of, on, overlap, succeed, told

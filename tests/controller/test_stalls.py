@@ -12,7 +12,7 @@ from moorage.controller import leader, replica, stalls
 from moorage.controller.options import Options
 from moorage.controller.writer import Writer
 from moorage.kube.config import Connection
-from moorage.planning.planner import Planner
+from moorage.placement.planner import Planner
 from moorage.sandbox.controllers import WEBHOOKS, leader_of
 from moorage.sandbox.processes import free_port
 from tests.controller.support import Scraper, build, succeed

@@ -9,8 +9,8 @@ from moorage.model.assistant import COMPONENT, NAME
 from moorage.model.constraints import REQUIRED, Taint
 from moorage.model.selectors import HOSTNAME
 from moorage.model.tasks import Mode
+from tests.cli.inspection.commands import run, text
 from tests.controller.support import build, nodes_of, refused, succeed, until_held, waiting
-from tests.inspection.commands import run, text
 from tests.sandbox.manifests import FOREVER, namespace, node, pipeline_run, pod, storage_class, task
 
 ENABLED = "moorage.dev/enabled"

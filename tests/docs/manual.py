@@ -2,7 +2,7 @@
 
 import re
 
-from tests.install.tools import ROOT
+from tests.controller.install.tools import ROOT
 
 PAGES = {
     str(page.relative_to(ROOT)): page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

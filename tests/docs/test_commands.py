@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from moorage.sandbox.controllers import WEBHOOKS
+from tests.controller.install.tools import ROOT, execute, shell_for
+from tests.controller.install.workloads import DEPLOYMENT, Workloads
 from tests.docs.manual import PAGES, blocks
-from tests.install.tools import ROOT, execute, shell_for
-from tests.install.workloads import DEPLOYMENT, Workloads
 from tests.sandbox.manifests import FOREVER, node, pipeline_run, storage_class, task
 
 NOT_RUN = {

@@ -7,10 +7,10 @@ import typer
 import yaml
 
 from moorage.cli.app import app
-from moorage.install.rbac import GRANTS, WATCHDOG_GRANTS
+from moorage.controller.install.rbac import GRANTS, WATCHDOG_GRANTS
+from tests.controller.install.interface import controller_reasons, metrics, reasons
+from tests.controller.install.tools import CHART, ROOT
 from tests.docs.manual import PAGES, blocks
-from tests.install.interface import controller_reasons, metrics, reasons
-from tests.install.tools import CHART, ROOT
 
 GROUP = typer.main.get_command(app)
 REFERENCE = PAGES["docs/reference.md"]
@@ -69,7 +69,7 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_troubleshooting_has_every_reason_and_no_other():
-    given = controller_reasons() | reasons("inspection", "Finding", "return") | {"ControllerDown"}
+    given = controller_reasons() | reasons("cli/inspection", "Finding", "return") | {"ControllerDown"}
 
     assert given == set(re.findall(r"^\| `([A-Z][A-Za-z]+)` \|", PAGES["docs/troubleshooting.md"], re.M))
 
@@ -86,7 +86,7 @@ def test_reference_has_every_alert_and_the_remark_on_holds():
 
 
 def test_reference_has_every_label_and_annotation():
-    files = [file for part in ("model", "controller", "install") for file in (ROOT / "src/moorage" / part).glob("*.py")]
+    files = [file for part in ("model", "controller") for file in (ROOT / "src/moorage" / part).rglob("*.py")]
 
     assert (
         missing({n for file in files for n in re.findall(r'"(moorage\.dev/[-\w]+)"', file.read_text())}, REFERENCE)

@@ -5,9 +5,9 @@ import re
 import pytest
 import yaml
 
-from moorage.install.commands import OPT_IN
+from moorage.controller.install.commands import OPT_IN
+from tests.controller.install.tools import CHART, ROOT, execute, tool
 from tests.docs.manual import PAGES, blocks
-from tests.install.tools import CHART, ROOT, execute, tool
 
 NEEDS = {
     r"moorage manifests.*\| *kubectl (apply|create|replace)": f"--namespace-selector {OPT_IN}",
@@ -27,7 +27,7 @@ def test_every_documented_install_and_upgrade_keeps_the_selector(pattern):
 
 
 def test_only_doctor_words_an_install_and_it_does_so_from_the_installed_flags():
-    """tests/inspection/test_flags.py runs those commands."""
+    """tests/cli/inspection/test_flags.py runs those commands."""
     files = [*(ROOT / "src").rglob("*.py"), *(CHART / "templates").iterdir(), *(CHART / "files").iterdir()]
     pattern = r"moorage manifests --|\| kubectl apply|helm (install|upgrade) \w"
 

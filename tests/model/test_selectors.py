@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from moorage.model.constraints import Constraints, Taint, Toleration
 from moorage.model.selectors import NODE_NAME, NOWHERE, Requirement, Selector
-from moorage.planning.admission.scouts import common_tolerations
+from moorage.placement.admission.scouts import common_tolerations
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 NODES = [

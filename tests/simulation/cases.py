@@ -9,7 +9,7 @@ from moorage.model.nodes import Node
 from moorage.model.resources import NOTHING, SLOT, Resources
 from moorage.model.selectors import HOSTNAME, ZONE
 from moorage.model.tasks import Access, Claim, Mode, Task
-from moorage.planning.settings import Placement, Settings
+from moorage.placement.settings import Placement, Settings
 
 ARCH = "kubernetes.io/arch"
 MISHAPS = (

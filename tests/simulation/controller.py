@@ -13,10 +13,10 @@ from moorage.model.constraints import Constraints
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import SLOT
 from moorage.model.tasks import Run
-from moorage.planning import writes as w
-from moorage.planning.planner import Planner
-from moorage.planning.state.cluster import Cluster
-from moorage.planning.state.runs import Prediction, Runs
+from moorage.placement import writes as w
+from moorage.placement.planner import Planner
+from moorage.placement.state.cluster import Cluster
+from moorage.placement.state.runs import Prediction, Runs
 from tests.simulation.world import KINDS
 
 

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from moorage.model.pods import Phase, Pod
 from moorage.model.resources import NOTHING
-from moorage.planning import awaited, claims, kept_out, planner, release, status
-from moorage.planning.admission import choice, lending
-from moorage.planning.node import handover, holding, holds, lifecycle, pending, steps
-from moorage.planning.state import cluster, groups, ledger, neighbours, urgency
-from moorage.planning.writes import DeleteClaim, MarkClaim
+from moorage.placement import awaited, claims, kept_out, planner, release, status
+from moorage.placement.admission import choice, lending
+from moorage.placement.node import handover, holding, holds, lifecycle, pending, steps
+from moorage.placement.state import cluster, groups, ledger, neighbours, urgency
+from moorage.placement.writes import DeleteClaim, MarkClaim
 
 
 @dataclass(frozen=True)

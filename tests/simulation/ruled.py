@@ -9,7 +9,7 @@ from moorage.model.nodes import Node
 from moorage.model.resources import NOTHING, SLOT
 from moorage.model.selectors import HOSTNAME, ZONE
 from moorage.model.tasks import Claim, Task
-from moorage.planning.settings import Settings
+from moorage.placement.settings import Settings
 from tests.simulation.cases import Case, RunCase, size
 
 CORES = 8

@@ -1,9 +1,9 @@
 """The watchdog: once no replica has led for a while, it makes the real release's steps, one request at a time."""
 
 from moorage.model.pods import Role
-from moorage.planning import release
-from moorage.planning.release import Action
-from moorage.planning.state.cluster import Cluster
+from moorage.placement import release
+from moorage.placement.release import Action
+from moorage.placement.state.cluster import Cluster
 from tests.simulation.controller import lift_gate
 
 PATIENCE, REPEAT = 35, 10

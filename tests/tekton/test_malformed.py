@@ -8,7 +8,7 @@ import random
 import pytest
 
 from moorage.model.errors import ObjectError
-from moorage.planning.pipeline.graph import Graph
+from moorage.placement.pipeline.graph import Graph
 from moorage.tekton.catalog import Objects
 from moorage.tekton.predict import predict
 from tests.tekton.cases import CASES, load

@@ -14,7 +14,7 @@ from moorage.controller.options import PAUSE_IMAGE, Autoscaling, Options
 from moorage.model import names
 from moorage.model.errors import InputError
 from moorage.model.tasks import Mode
-from moorage.planning.settings import Placement, Settings
+from moorage.placement.settings import Placement, Settings
 
 if TYPE_CHECKING:
     import asyncio

@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from moorage.assembly.runs import Assembly, Outcomes, locate
 from moorage.cli.links import Links
-from moorage.files import settings
-from moorage.files.creatable import creatable
-from moorage.files.documents import Document
-from moorage.files.errors import FileError
-from moorage.files.kinds import DEFINITIONS, RUNS
-from moorage.files.reader import identity
 from moorage.model.errors import InputError, Manifest, ObjectError
 from moorage.model.tasks import Mode, Run
 from moorage.model.wording import listed
+from moorage.offline.assembly.runs import Assembly, Outcomes, locate
+from moorage.offline.files import settings
+from moorage.offline.files.creatable import creatable
+from moorage.offline.files.documents import Document
+from moorage.offline.files.errors import FileError
+from moorage.offline.files.kinds import DEFINITIONS, RUNS
+from moorage.offline.files.reader import identity
 from moorage.tekton.catalog import Objects
 from moorage.tekton.convert import to_v1
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from moorage.files.documents import DEFAULT_NAMESPACE, dig, maps_in
-from moorage.files.kinds import DEFINITIONS
-from moorage.files.runs import references
 from moorage.model.errors import Manifest
+from moorage.offline.files.documents import DEFAULT_NAMESPACE, dig, maps_in
+from moorage.offline.files.kinds import DEFINITIONS
+from moorage.offline.files.runs import references
 from moorage.tekton.catalog import Catalog
 from moorage.tekton.convert import to_v1
 from moorage.tekton.reading import Findings

@@ -53,7 +53,7 @@ def _wants_colour() -> bool:
 def _as_yaml(data: object) -> str:
     import yaml
 
-    from moorage.schema.scalars import ScalarError, resolve
+    from moorage.model.schema.scalars import ScalarError, resolve
 
     def quoted_where_needed(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
         """PyYAML would leave `y` and `1e3` bare, which Kubernetes' tools do not read as text."""

@@ -28,7 +28,7 @@ def watchdog(
     if namespace is not None:
         values.namespace(namespace)
     address = values.address("--metrics-listen", metrics_listen) if metrics_listen else None
-    from moorage.watchdog.process import Options, serve
+    from moorage.controller.watchdog.process import Options, serve
 
     options = Options(namespace, seconds, address, kubeconfig, context)
     run_until_stopped(lambda stop: serve(options, stop), log_level)

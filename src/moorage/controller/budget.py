@@ -9,8 +9,8 @@ import time
 from moorage.controller.catalog import Find, JsonCatalog, manifest
 from moorage.model.progress import PIPELINE_RUN, RunRecord
 from moorage.model.tasks import Mode, Run
-from moorage.planning.state.groups import Layout
-from moorage.planning.state.runs import Prediction
+from moorage.placement.state.groups import Layout
+from moorage.placement.state.runs import Prediction
 from moorage.tekton import cost
 from moorage.tekton.predict import predict
 

@@ -10,7 +10,7 @@ from moorage.controller.writer import Writer
 from moorage.kube.client import Client
 from moorage.model.errors import MoorageError
 from moorage.model.nodes import Node
-from moorage.planning.writes import Nudge
+from moorage.placement.writes import Nudge
 
 log = logging.getLogger(__name__)
 

@@ -17,10 +17,10 @@ from moorage.kube.watch import Breather
 from moorage.model.errors import MoorageError
 from moorage.model.pods import Role
 from moorage.model.tasks import Mode
-from moorage.planning.planner import Planner
-from moorage.planning.reasons import Reason
-from moorage.planning.workqueue import Kind
-from moorage.planning.writes import Annotate, Batch, Failure, Outcome, Record, Ungate
+from moorage.placement.planner import Planner
+from moorage.placement.reasons import Reason
+from moorage.placement.workqueue import Kind
+from moorage.placement.writes import Annotate, Batch, Failure, Outcome, Record, Ungate
 
 log = logging.getLogger(__name__)
 

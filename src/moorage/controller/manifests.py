@@ -12,7 +12,7 @@ from moorage.model.progress import RunRecord
 from moorage.model.resources import NOTHING, Resources
 from moorage.model.selectors import ANYWHERE, HOSTNAME
 from moorage.model.times import format_time
-from moorage.planning.writes import Annotate, MakeAnchor, MakeHold, MakeScout, Notify, Record
+from moorage.placement.writes import Annotate, MakeAnchor, MakeHold, MakeScout, Notify, Record
 
 HOLD_GATE = "moorage.dev/hold"
 NO_SUCH_NODE = "moorage-no-such-node"

@@ -13,8 +13,8 @@ from moorage.controller.mirror import Mirror
 from moorage.controller.missed import slipped_past
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, Resources
-from moorage.planning.planner import Planner
-from moorage.planning.state.queue import Waiter
+from moorage.placement.planner import Planner
+from moorage.placement.state.queue import Waiter
 
 _FAST = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1)
 _SLOW = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 900, 3600)

@@ -32,8 +32,8 @@ from moorage.model.progress import PIPELINE_RUN, TASK_RUN
 from moorage.model.storage import VolumeClaim
 from moorage.model.tasks import Mode
 from moorage.model.tenants import LimitRange
-from moorage.planning.state.cluster import Cluster
-from moorage.planning.state.runs import Runs
+from moorage.placement.state.cluster import Cluster
+from moorage.placement.state.runs import Runs
 from moorage.tekton.catalog import SETTINGS
 from moorage.tekton.live import LiveRun, read_run
 from moorage.tekton.reading import Findings

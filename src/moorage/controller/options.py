@@ -5,7 +5,7 @@ from enum import StrEnum
 from msgspec import Struct, field
 
 from moorage.model import names
-from moorage.planning.settings import Settings
+from moorage.placement.settings import Settings
 
 PAUSE_IMAGE = "registry.k8s.io/pause:3.10"
 DEPLOYMENT = "moorage"

@@ -12,7 +12,7 @@ from moorage.model import names
 from moorage.model.selectors import Requirement
 from moorage.model.tasks import Mode
 from moorage.model.times import format_time, parse_time
-from moorage.planning.settings import Policy, Settings
+from moorage.placement.settings import Policy, Settings
 
 
 def in_force(notes: Mapping[str, str], settings: Settings, assistant: Mode) -> Policy:

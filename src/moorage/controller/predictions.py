@@ -15,9 +15,9 @@ from moorage.controller.worker import Worker
 from moorage.kube.waiting import at_most
 from moorage.model.progress import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.tasks import Access
-from moorage.planning.state.cluster import Cluster
-from moorage.planning.state.index import Index
-from moorage.planning.state.runs import Prediction
+from moorage.placement.state.cluster import Cluster
+from moorage.placement.state.index import Index
+from moorage.placement.state.runs import Prediction
 from moorage.tekton.live import LiveRun
 
 PATIENCE = 15.0

@@ -33,7 +33,7 @@ from moorage.kube.paths import path_of
 from moorage.kube.waiting import race
 from moorage.model import names
 from moorage.model.errors import InputError, Manifest, MoorageError
-from moorage.planning.state.changes import Changes
+from moorage.placement.state.changes import Changes
 
 log = logging.getLogger(__name__)
 

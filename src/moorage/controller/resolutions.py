@@ -13,7 +13,7 @@ from msgspec import Raw, Struct, field
 
 from moorage.kube.cache import Identity
 from moorage.kube.decoding import Json
-from moorage.planning.state.cluster import Cluster
+from moorage.placement.state.cluster import Cluster
 
 _EMPTY = Raw(b"{}")
 

@@ -17,8 +17,8 @@ from moorage.model.constraints import REQUIRED
 from moorage.model.errors import Manifest
 from moorage.model.pods import Role
 from moorage.model.tasks import Access, Mode
-from moorage.planning.state.fit import refusal
-from moorage.planning.state.steering import can_follow
+from moorage.placement.state.fit import refusal
+from moorage.placement.state.steering import can_follow
 
 log = logging.getLogger(__name__)
 

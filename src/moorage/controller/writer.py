@@ -25,8 +25,8 @@ from moorage.model.resources import Resources
 from moorage.model.selectors import HOSTNAME
 from moorage.model.storage import VolumeClaim
 from moorage.model.times import format_time
-from moorage.planning import writes as w
-from moorage.planning.writes import Batch, Failure, Outcome
+from moorage.placement import writes as w
+from moorage.placement.writes import Batch, Failure, Outcome
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from moorage.files.cache import cache_folder
 from moorage.model.errors import InputError, MoorageError
+from moorage.offline.files.cache import cache_folder
 
 if TYPE_CHECKING:
     from rattler import Client, RepoDataRecord

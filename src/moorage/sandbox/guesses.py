@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from moorage.files import placeholders
 from moorage.model import names
 from moorage.model.errors import Manifest
 from moorage.model.resources import NOTHING
 from moorage.model.tasks import Run
+from moorage.offline.files import placeholders
 from moorage.sandbox.history import RunRecord
 from moorage.sandbox.view import View, condition_of, is_owned_by, labels_of
 from moorage.sandbox.workload import RESULT, chosen_results

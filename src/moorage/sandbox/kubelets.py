@@ -17,7 +17,7 @@ from moorage.model.constraints import Constraints
 from moorage.model.errors import Manifest
 from moorage.model.nodes import Node
 from moorage.model.resources import SLOT, Resources
-from moorage.planning.state.fit import shortage
+from moorage.placement.state.fit import shortage
 from moorage.sandbox import statuses
 from moorage.sandbox.attachments import Attachments
 from moorage.sandbox.chores import Chores, persist, timestamp

@@ -9,8 +9,8 @@ from moorage.model.constraints import REQUIRED, UNCONSTRAINED, Constraints
 from moorage.model.errors import Manifest
 from moorage.model.quantity import format_quantity
 from moorage.model.resources import NOTHING, Resources
+from moorage.model.schema.core import Amounts, Effect, Operator, PodTemplate, RuntimeClass
 from moorage.model.tenants import PodLimits, with_overhead
-from moorage.schema.core import Amounts, Effect, Operator, PodTemplate, RuntimeClass
 from moorage.tekton.limits import Limits
 from moorage.tekton.pod import Container, Containers
 from moorage.tekton.reading import Origin

@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 
-from moorage.schema.spelling import suggest
+from moorage.model.schema.spelling import suggest
 from moorage.tekton import matrix
 from moorage.tekton.claims import access_of
 from moorage.tekton.names import is_label

@@ -4,9 +4,9 @@ import hashlib
 from typing import get_args
 
 from moorage.model.errors import Manifest
+from moorage.model.schema.core import AccessMode, VolumeClaim
+from moorage.model.schema.spelling import suggest
 from moorage.model.tasks import Access
-from moorage.schema.core import AccessMode, VolumeClaim
-from moorage.schema.spelling import suggest
 from moorage.tekton.reading import Findings, Origin
 
 _MODES = get_args(AccessMode)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from moorage.model.errors import Manifest
-from moorage.schema.checker import Path
+from moorage.model.schema.checker import Path
 
 V1 = "tekton.dev/v1"
 V1BETA1 = "tekton.dev/v1beta1"

@@ -5,9 +5,9 @@ from typing import Any
 
 import yaml
 
-from moorage.schema.json_text import json_as_yaml
-from moorage.schema.limits import Allowance
-from moorage.schema.values import Builder
+from moorage.model.schema.json_text import json_as_yaml
+from moorage.model.schema.limits import Allowance
+from moorage.model.schema.values import Builder
 from moorage.tekton import cost
 
 

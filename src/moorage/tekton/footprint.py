@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from moorage.model.constraints import Constraints, host_ports
 from moorage.model.quantity import QuantityError
 from moorage.model.resources import Resources
+from moorage.model.schema.core import PodTemplate, VolumeClaim, amounts
 from moorage.model.storage import clone_source
 from moorage.model.tasks import Access, Claim, Scratch
 from moorage.model.tenants import PodLimits
-from moorage.schema.core import PodTemplate, VolumeClaim, amounts
 from moorage.tekton import admission, cost
 from moorage.tekton.claims import access_of, claim_name
 from moorage.tekton.limits import Limits, read_limits, step_share

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from moorage.schema.spelling import suggest
+from moorage.model.schema.spelling import suggest
 from moorage.tekton import cost
 from moorage.tekton.reading import Findings, Origin
 from moorage.tekton.schema import PipelineTask

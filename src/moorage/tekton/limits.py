@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from moorage.schema.core import Amounts, LimitRange, amounts
+from moorage.model.schema.core import Amounts, LimitRange, amounts
 from moorage.tekton.resolve import Library
 
 _SPREAD = ("cpu", "memory", "ephemeral-storage")

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from moorage.schema.checker import FieldError
-from moorage.schema.core import ClaimSource, PodTemplate
+from moorage.model.schema.checker import FieldError
+from moorage.model.schema.core import ClaimSource, PodTemplate
 from moorage.tekton import checks, cost, matrix, templates, when
 from moorage.tekton.claims import claim_name
 from moorage.tekton.graph import Node, ordered

@@ -7,7 +7,7 @@ from copy import copy
 from msgspec import Struct
 from msgspec.structs import replace
 
-from moorage.schema.core import Amounts, PodTemplate, Requirements, Volume, amounts
+from moorage.model.schema.core import Amounts, PodTemplate, Requirements, Volume, amounts
 from moorage.tekton import checks
 from moorage.tekton.limits import Limits, divided, step_share
 from moorage.tekton.names import shortened, volume_name

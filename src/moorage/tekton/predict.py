@@ -5,10 +5,10 @@ from msgspec.structs import replace
 
 from moorage.model import names
 from moorage.model.errors import Manifest
+from moorage.model.schema.checker import FieldError
+from moorage.model.schema.core import Meta
+from moorage.model.schema.spelling import suggest
 from moorage.model.tasks import Run, Task
-from moorage.schema.checker import FieldError
-from moorage.schema.core import Meta
-from moorage.schema.spelling import suggest
 from moorage.tekton import checks, cost, matrix, when
 from moorage.tekton.catalog import Catalog
 from moorage.tekton.footprint import Footprint, Surveyor

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from moorage.model import names
 from moorage.model.errors import Manifest
-from moorage.schema.core import Meta
+from moorage.model.schema.core import Meta
 from moorage.tekton.catalog import Catalog
 from moorage.tekton.reading import Findings, Origin
 from moorage.tekton.resolve import Found

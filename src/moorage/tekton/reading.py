@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from moorage.model.errors import Manifest, ObjectError
-from moorage.schema.checker import Path, dotted, explain, follow, locate, without_nulls
-from moorage.schema.spelling import suggest
+from moorage.model.schema.checker import Path, dotted, explain, follow, locate, without_nulls
+from moorage.model.schema.spelling import suggest
 from moorage.tekton import fields
 from moorage.tekton.convert import as_spelled, is_v1beta1, to_v1
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from moorage.model.errors import Manifest
-from moorage.schema.core import Meta
+from moorage.model.schema.core import Meta
 from moorage.tekton.catalog import Catalog
 from moorage.tekton.reading import Findings, Origin
 from moorage.tekton.schema import ActionSpec, Pipeline, PipelineSpec, Ref, StepAction, Task, TaskSpec

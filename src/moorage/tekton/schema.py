@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct, field
 
 from moorage.model.errors import Manifest
-from moorage.schema.core import Meta, Part, PodTemplate, Requirements, Volume, VolumeClaim, VolumeSource
+from moorage.model.schema.core import Meta, Part, PodTemplate, Requirements, Volume, VolumeClaim, VolumeSource
 
 Value = str | list[str] | dict[str, str]
 """Of a parameter or a result."""

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from msgspec import to_builtins
 
 from moorage.model.constraints import Constraints
-from moorage.schema.core import Amounts, ConfigMap, PodTemplate, Requirements, amounts
+from moorage.model.schema.core import Amounts, ConfigMap, PodTemplate, Requirements, amounts
 from moorage.tekton.catalog import Catalog
 from moorage.tekton.reading import Findings, Origin
 from moorage.tekton.schema import Binding

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from moorage.model.errors import Manifest
-from moorage.schema.checker import Path, follow
+from moorage.model.schema.checker import Path, follow
 from moorage.tekton import fields
 from moorage.tekton.convert import as_spelled, is_v1beta1, to_v1
 

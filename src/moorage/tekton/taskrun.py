@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from moorage.model.errors import Manifest
+from moorage.model.schema.checker import FieldError
+from moorage.model.schema.core import ClaimSource
 from moorage.model.tasks import Run, Task
-from moorage.schema.checker import FieldError
-from moorage.schema.core import ClaimSource
 from moorage.tekton import checks, cost, templates
 from moorage.tekton.catalog import Catalog
 from moorage.tekton.claims import claim_name

@@ -2,7 +2,7 @@
 
 from msgspec.structs import astuple, replace
 
-from moorage.schema.core import PodTemplate
+from moorage.model.schema.core import PodTemplate
 
 
 def merged(template: PodTemplate | None, base: PodTemplate | None) -> PodTemplate | None:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
-from moorage.schema.checker import FieldError
+from moorage.model.schema.checker import FieldError
 from moorage.tekton import cost
 from moorage.tekton.schema import Declaration, Param, Value
 

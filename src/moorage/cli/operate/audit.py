@@ -7,9 +7,9 @@ from rich import progress as rich
 from rich.console import Console
 from typer import style
 
-from moorage.audit.reading import Progress
-from moorage.audit.report import Audit, Gain, NamespaceFigures
-from moorage.audit.troubles import Trouble
+from moorage.cli.audit.reading import Progress
+from moorage.cli.audit.report import Audit, Gain, NamespaceFigures
+from moorage.cli.audit.troubles import Trouble
 from moorage.cli.operate.layout import Lines, hanging, table
 from moorage.cli.output import one_line
 from moorage.model.times import format_duration

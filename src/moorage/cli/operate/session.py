@@ -6,19 +6,19 @@ from collections.abc import Awaitable, Callable, Iterable
 import msgspec
 from msgspec.structs import replace
 
-from moorage.audit.report import audit
 from moorage.cli import values
+from moorage.cli.audit.report import audit
+from moorage.cli.inspection.checks import Result
+from moorage.cli.inspection.doctor import Doctor
+from moorage.cli.inspection.explain import explain, find_run
+from moorage.cli.inspection.site import Site, find_site, last_word
+from moorage.cli.inspection.snapshot import Snapshot
+from moorage.cli.inspection.status import status
+from moorage.cli.inspection.stop import stop_controller
 from moorage.cli.operate import text
 from moorage.cli.operate.target import Target
 from moorage.cli.output import Format, print_data, print_text, warn
-from moorage.inspection.checks import Result
-from moorage.inspection.doctor import Doctor
-from moorage.inspection.explain import explain, find_run
-from moorage.inspection.release import last_word, release
-from moorage.inspection.site import Site, find_site
-from moorage.inspection.snapshot import Snapshot
-from moorage.inspection.status import status
-from moorage.inspection.stop import stop_controller
+from moorage.controller.release import release
 from moorage.kube.client import Client
 from moorage.kube.config import Connection
 from moorage.model.errors import MoorageError

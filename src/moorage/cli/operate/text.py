@@ -6,20 +6,20 @@ from collections.abc import Sequence
 
 from typer import style
 
+from moorage.cli.inspection.checks import Check, Result
+from moorage.cli.inspection.explain import Explanation, Place
+from moorage.cli.inspection.findings import Finding
+from moorage.cli.inspection.nodes import Verdict
+from moorage.cli.inspection.site import Leadership
+from moorage.cli.inspection.snapshot import ASSISTANT, MOORAGE, SCHEDULER
+from moorage.cli.inspection.status import NodeStatus, RunStatus, Status
 from moorage.cli.operate.layout import Lines, coloured, hanging, table
 from moorage.cli.output import one_line
-from moorage.inspection.checks import Check, Result
-from moorage.inspection.explain import Explanation, Place
-from moorage.inspection.findings import Finding
-from moorage.inspection.nodes import Verdict
-from moorage.inspection.release import Release
-from moorage.inspection.site import Leadership
-from moorage.inspection.snapshot import ASSISTANT, MOORAGE, SCHEDULER
-from moorage.inspection.status import NodeStatus, RunStatus, Status
+from moorage.controller.release import Release
 from moorage.model.quantity import readable_quantity
 from moorage.model.times import parse_time
 from moorage.model.wording import by_reason, counted, listed
-from moorage.planning.release import Action, Step
+from moorage.placement.release import Action, Step
 
 _PLACERS = {
     MOORAGE: "placed by Moorage",

@@ -5,12 +5,12 @@ from functools import reduce
 from operator import or_
 
 from moorage.cli.plan.report import Plan, Report
-from moorage.forecast.run import GroupForecast
 from moorage.model.errors import Manifest
 from moorage.model.resources import PODS
 from moorage.model.selectors import ANYWHERE
 from moorage.model.tasks import Task
-from moorage.planning.pipeline.graph import Graph
+from moorage.offline.forecast.run import GroupForecast
+from moorage.placement.pipeline.graph import Graph
 
 
 def as_data(report: Report) -> Manifest:

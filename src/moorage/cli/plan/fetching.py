@@ -9,13 +9,13 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
-from moorage.assembly.fetched import Network
-from moorage.files.cache import cache_folder
-from moorage.remote.bases import Bases
-from moorage.remote.cache import Cache
-from moorage.remote.fetcher import Outcome, fetch_all
-from moorage.remote.git import Commits
-from moorage.remote.request import Request
+from moorage.offline.assembly.fetched import Network
+from moorage.offline.files.cache import cache_folder
+from moorage.offline.remote.bases import Bases
+from moorage.offline.remote.cache import Cache
+from moorage.offline.remote.fetcher import Outcome, fetch_all
+from moorage.offline.remote.git import Commits
+from moorage.offline.remote.request import Request
 
 
 @contextmanager

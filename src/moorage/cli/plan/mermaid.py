@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from moorage.cli.output import printable
 from moorage.cli.plan.report import Report
-from moorage.forecast.run import Forecast
 from moorage.model.resources import PODS
 from moorage.model.tasks import Task
 from moorage.model.wording import claim_name, listed
+from moorage.offline.forecast.run import Forecast
 
 
 def as_mermaid(report: Report) -> str:

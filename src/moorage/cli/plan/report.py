@@ -6,17 +6,17 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from moorage.assembly.environments import Surroundings
-from moorage.assembly.fetched import Network
-from moorage.assembly.runs import Assembly, Predicted, Refused
-from moorage.files.documents import Document, dig, maps_in
-from moorage.files.errors import FileError
-from moorage.forecast.cluster import GivenCluster
-from moorage.forecast.run import Forecast, forecast_run
 from moorage.model.errors import InputError
 from moorage.model.names import MODE
 from moorage.model.tasks import Mode
 from moorage.model.wording import listed
+from moorage.offline.assembly.environments import Surroundings
+from moorage.offline.assembly.fetched import Network
+from moorage.offline.assembly.runs import Assembly, Predicted, Refused
+from moorage.offline.files.documents import Document, dig, maps_in
+from moorage.offline.files.errors import FileError
+from moorage.offline.forecast.cluster import GivenCluster
+from moorage.offline.forecast.run import Forecast, forecast_run
 
 
 @dataclass(frozen=True)

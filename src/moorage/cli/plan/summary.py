@@ -5,10 +5,10 @@ from functools import reduce
 from operator import or_
 
 from moorage.cli.plan.report import Report
-from moorage.files.documents import Document
-from moorage.forecast.run import Forecast, Verdict
 from moorage.model.resources import NOTHING, PODS
 from moorage.model.wording import counted, listed
+from moorage.offline.files.documents import Document
+from moorage.offline.forecast.run import Forecast, Verdict
 
 HEADER = ("RUN", "PEAK", "VERDICT", "UNKNOWNS")
 

@@ -10,13 +10,13 @@ import typer
 from moorage.cli.output import printable
 from moorage.cli.plan import summary
 from moorage.cli.plan.report import Report
-from moorage.forecast.nodes import GroupNodes
-from moorage.forecast.run import Forecast, GroupForecast
 from moorage.model.quantity import readable_quantity
 from moorage.model.resources import PODS
 from moorage.model.selectors import ANYWHERE
 from moorage.model.tasks import Access, Claim, Task
 from moorage.model.wording import by_reason, claim_name, counted, listed
+from moorage.offline.forecast.nodes import GroupNodes
+from moorage.offline.forecast.run import Forecast, GroupForecast
 
 _MOST_REASONS = 6
 _WIDEST = 120

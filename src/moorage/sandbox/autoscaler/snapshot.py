@@ -8,7 +8,7 @@ from moorage.model.errors import Manifest
 from moorage.model.nodes import Node
 from moorage.model.resources import NOTHING, SLOT, Resources, pod_requests
 from moorage.model.selectors import ANYWHERE, Selector
-from moorage.planning.state.fit import refusal, untolerated
+from moorage.placement.state.fit import refusal, untolerated
 from moorage.sandbox.view import labels_of
 
 

@@ -4,9 +4,9 @@ from msgspec import to_builtins
 
 from moorage.kube.client import ApiError
 from moorage.model.errors import Manifest
+from moorage.model.schema.core import ClaimSource
 from moorage.sandbox.standin.conditions import Delay, Failure, passes
 from moorage.sandbox.standin.store import Store, reference_to
-from moorage.schema.core import ClaimSource
 from moorage.tekton.claims import claim_name
 from moorage.tekton.schema import Binding
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from moorage.kube.client import ApiError
 from moorage.model import names
 from moorage.model.errors import Manifest
+from moorage.model.schema.checker import FieldError
 from moorage.sandbox.chores import timestamp
 from moorage.sandbox.standin import facts
 from moorage.sandbox.standin.assistant import Assistants
@@ -20,7 +21,6 @@ from moorage.sandbox.standin.resolution import obtain
 from moorage.sandbox.standin.store import Store, owner_of
 from moorage.sandbox.standin.taskruns import LAST_APPLIED
 from moorage.sandbox.standin.timeouts import as_duration, limits_of
-from moorage.schema.checker import FieldError
 from moorage.tekton import checks
 from moorage.tekton.names import shortened
 from moorage.tekton.pipeline import Pipeline, find_pipeline, pipeline_ref

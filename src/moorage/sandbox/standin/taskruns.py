@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from moorage.kube.client import ApiError
 from moorage.kube.paths import path
 from moorage.model.errors import Manifest
+from moorage.model.schema.checker import FieldError
 from moorage.sandbox.chores import timestamp
 from moorage.sandbox.standin import assistant, outcomes, pods
 from moorage.sandbox.standin.claims import create_claims
@@ -23,7 +24,6 @@ from moorage.sandbox.standin.conditions import (
 from moorage.sandbox.standin.resolution import obtain
 from moorage.sandbox.standin.store import Store, owner_of
 from moorage.sandbox.standin.timeouts import as_duration, task_seconds
-from moorage.schema.checker import FieldError
 from moorage.tekton import checks, templates
 from moorage.tekton.names import child_name
 from moorage.tekton.pod import Job

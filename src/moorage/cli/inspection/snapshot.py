@@ -1,0 +1,118 @@
+"""A cluster read once, in the controller's own terms, as far as the user may read it."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from typing import Any, Self
+
+from moorage.cli.inspection.site import Site
+from moorage.controller.mirror import Mirror
+from moorage.kube.client import ApiError, Client
+from moorage.kube.watch import Watch
+from moorage.model.errors import MoorageError
+from moorage.model.pods import Pod, Role
+from moorage.model.progress import PIPELINE_RUN, RunRecord
+from moorage.placement.node.lifecycle import derive
+from moorage.placement.reconcile import Reconcile
+from moorage.placement.state.groups import GroupState, RunState, in_turns
+from moorage.placement.state.ledger import Berth
+from moorage.placement.state.view import View
+
+ASSISTANT, MOORAGE, SCHEDULER = "Affinity Assistant", "Moorage", "scheduler"
+Load = Callable[[Watch[Any]], Awaitable[None]]
+
+
+class Snapshot:
+    def __init__(self, client: Client, site: Site) -> None:
+        self.site = site
+        self.mirror = Mirror(client, site.options)
+        self.cluster = self.mirror.cluster
+        self.view = View(self.cluster, site.options.settings)
+        self.ledger = self.view.ledger
+        self.states: dict[str, RunState] = {}
+        """Of the outermost runs that are not over, or still have a pod."""
+        self.denied: list[str] = []
+        """The kinds that could not be read in the whole cluster."""
+
+    @classmethod
+    async def read(cls, client: Client, site: Site, fallback: str | None, load: Load = Watch.load) -> Self:
+        """What the user may not read in the whole cluster is read in the namespace `fallback`, or left out."""
+        snapshot = cls(client, site)
+        loads = (snapshot._load(watch, fallback, load) for watch in snapshot.mirror.watches)
+        for outcome in await asyncio.gather(*loads, return_exceptions=True):
+            if outcome:
+                raise outcome
+        snapshot._read_back()
+        return snapshot
+
+    async def _load(self, watch: Watch[Any], fallback: str | None, load: Load) -> None:
+        root, _, plural = watch.path.rpartition("/")
+        try:
+            await load(watch)
+        except ApiError as error:
+            if error.status == 404 and "tekton.dev" in root:
+                raise MoorageError("This cluster has no Tekton Pipelines (tekton.dev/v1). Check --context.") from None
+            if error.status == 403 and fallback:
+                self.denied.append(plural)
+                watch.path = f"{root}/namespaces/{fallback}/{plural}"
+                with contextlib.suppress(*(() if watch is self.mirror.run_watches[PIPELINE_RUN] else (ApiError,))):
+                    await load(watch)
+            else:
+                raise
+
+    def _read_back(self) -> None:
+        cluster = self.cluster
+        for root in dict.fromkeys(map(cluster.root_of, (*cluster.runs, *cluster.owned_pods))):
+            state = self.mirror.runs.state(root)
+            if state and (state.pods or not state.run.done):
+                self.states[root] = state
+                for group in state.groups if self.placer(state) == MOORAGE else ():
+                    if booking := self.ledger.read_back(group, True):
+                        self.ledger.put(derive(self.view, booking, group, Reconcile()))
+
+    @property
+    def sees_nodes(self) -> bool:
+        """Whether room can be counted."""
+        return not {"nodes", "pods"} & set(self.denied)
+
+    def placer(self, state: RunState) -> str:
+        """Who places the run's pods. Moorage's marks on them count, since its settings may have changed since."""
+        pods = self.task_pods(state)
+        if state.anchors or any(pod.gated or pod.pinned for pod in pods):
+            return MOORAGE
+        return ASSISTANT if any(part.steered for part in state.parts) or any(p.steered for p in pods) else SCHEDULER
+
+    def task_pods(self, state: RunState) -> list[Pod]:
+        """Ended ones too."""
+        owners = dict.fromkeys((state.run.uid, *(part.uid for part in state.parts)))
+        return [pod for uid in owners for pod in self.cluster.owned_pods[uid] if pod.role is Role.TASK]
+
+    def berths(self, state: RunState) -> list[Berth]:
+        return self.ledger.of_run[state.run.uid]
+
+    @cached_property
+    def queue(self) -> list[str]:
+        """The runs that wait for a node, by UID, in the order in which the controller would serve them now."""
+        placed, ours = self.ledger, (state for state in self.states.values() if self.placer(state) == MOORAGE)
+        waiting = (group for state in ours for group in state.groups if group.waiting and group.id not in placed.berths)
+        turns = in_turns(waiting, lambda namespace: len(placed.in_namespace.ids(namespace)))
+        return list(dict.fromkeys(group.run.uid for group in turns))
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Each of those runs' place, from 1. Empty for a user who cannot see the other namespaces' runs."""
+        return {} if "pipelineruns" in self.denied else {uid: place for place, uid in enumerate(self.queue, 1)}
+
+    def group_of(self, pod: Pod) -> GroupState | None:
+        state = self.states.get(self.cluster.root_of(pod.owner))
+        return next((group for group in state.groups if pod.uid in group.task_of), None) if state else None
+
+    def task_name(self, pod: Pod) -> str:
+        owner: RunRecord | None = self.cluster.runs.get(pod.owner)
+        return (owner.pipeline_task or owner.name) if owner else pod.name
+
+    def ties(self, pod: Pod) -> list[str]:
+        """Its claims that attach to one node at a time."""
+        found = ((name, self.cluster.claims.get((pod.namespace, name))) for name in pod.claims)
+        return [name for name, claim in found if claim is None or claim.access.attaches]

@@ -1,0 +1,192 @@
+"""Which nodes can take a waiting group now, and which of those is best."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+
+from msgspec import Struct
+
+from moorage.model.resources import PODS, SLOT, Resources
+from moorage.placement.admission.lending import can_borrow, can_outrank, can_start_in_a_hurry, outranks_any
+from moorage.placement.settings import Placement
+from moorage.placement.state.groups import GroupState, floor_of
+from moorage.placement.state.neighbours import Crowding
+from moorage.placement.state.node import NodeState
+from moorage.placement.state.queue import Request
+from moorage.placement.state.search import FEW, suits
+from moorage.placement.state.urgency import Urgency
+from moorage.placement.state.view import View
+
+SAMPLE = 16
+"""In a large cluster, how many nodes that could take a group are compared."""
+HEADROOM = Resources.parse({"cpu": "250m", "memory": "256Mi"})
+"""A node is preferred where this much is left beside the peak, for what admission may add to a later pod."""
+HEADROOM_FOR_UNKNOWNS = Resources.parse({"cpu": "4", "memory": "16Gi"})
+"""The same, with the peak once more, where a task's size or a matrix's width is not known yet."""
+
+
+class Choice(Struct, frozen=True):
+    node: str
+    borrows: bool = False
+    hurried: bool = False
+    outranks: bool = False
+
+
+class Chooser:
+    def __init__(
+        self, view: View, group: GroupState, request: Request, crowding: Crowding, allowed: Callable[[str], bool]
+    ) -> None:
+        self.request, self.crowding = request, crowding
+        self._view, self._group, self._allowed = view, group, allowed
+        self._suitable = view.search.suitable(request.needs)
+        self.asked_for_a_node = not request.may_borrow and group.id in view.cluster.scouts
+        """An autoscaler adds just enough nodes for the scouts when packed, so spreading these would take more."""
+        unknown = any(task.unknown for task in request.tasks)
+        self._headroom = HEADROOM_FOR_UNKNOWNS + request.size.without(PODS) if unknown else HEADROOM
+        # A group that requests nothing would pile up with its like on the fullest node, and one that takes turns gains
+        # from every bit of room.
+        packs = view.settings.placement is Placement.PACK or self.asked_for_a_node
+        self._spreads = not packs or unknown or request.in_turns or not request.size.without(PODS)
+
+    def best(self) -> Choice | None:
+        """Where it is least crowded, and there on room that is spare rather than borrowed."""
+        least = min(map(self.crowding.of, self._suitable), default=0) if self.crowding else 0
+        filters = [lambda name: self.crowding.of(name) == least] * bool(self.crowding) + [lambda _: True]
+        limit = FEW if len(self._suitable) <= FEW else SAMPLE
+        for wanted in filters:
+            if roomy := list(islice(self._roomy(wanted), limit)):
+                return min(roomy, key=self._cost)
+            if lenders := list(islice(self._lenders(wanted), limit)):
+                return min(lenders, key=self._load)
+        if outranking := list(islice(self._outranking(), FEW)):
+            return min(outranking, key=self._harm)
+        return min(self._in_a_hurry(), key=self._prospects, default=None)
+
+    def open_nodes(self) -> list[str]:
+        """Some of the nodes on which the group could start, for the scheduler to choose from."""
+        choices = chain(
+            self._roomy(lambda _: True), self._lenders(lambda _: True), self._outranking(), self._in_a_hurry()
+        )
+        return sorted({choice.node for choice in islice(choices, 4 * FEW)})
+
+    def confirm(self, node: NodeState) -> Choice | None:
+        """The scheduler has bound the group's scout there. It does not know of room that is booked but not yet held."""
+        view, group, request = self._view, self._group, self.request
+        if not (suits(node, request.needs) and self._is_allowed(node.name)):
+            return None
+        others = (view.queue.waiters.get(pod.group) for pod in node.pods.values())
+        younger = [other.group.id for other in others if other and other.group.order > group.order]
+        # A scout cannot ask for pod slots. Where they are few, tasks take turns, and each preempts for its own.
+        pool = node.pool | Resources({PODS: node.pool_for(request.first)[PODS]})
+        spare = pool - view.ledger.committed(node, but_scouts_of=[group.id, *younger])
+        if (request.size.without(PODS) + SLOT + request.overhead).fits(spare):
+            return Choice(node.name)
+        if can_borrow(view, group, request, node):
+            return Choice(node.name, borrows=True)
+        if can_outrank(view, group, request, node):
+            return Choice(node.name, outranks=True)
+        return Choice(node.name, hurried=True) if can_start_in_a_hurry(view, group, request, node) else None
+
+    def _is_allowed(self, name: str) -> bool:
+        return self._allowed(name) and not self._view.ledger.isolation_bars(self._group, name)
+
+    def _roomy(self, wanted: Callable[[str], bool]) -> Iterator[Choice]:
+        view, request = self._view, self.request
+        if not request.viable:
+            return
+        found = view.search.with_spare(request.needs, request.size + request.overhead, self._spreads)
+        names = (name for name in found if wanted(name) and self._is_allowed(name))
+        yield from map(Choice, self._empty_first(names) if self._spreads else names)
+
+    def _empty_first(self, names: Iterable[str]) -> Iterator[str]:
+        """So that a sample of a large cluster has the nodes with no group."""
+        busy: list[str] = []
+        for name in names:
+            if self._view.ledger.runs_on(name) and len(busy) < 4 * FEW:
+                busy.append(name)
+            else:
+                yield name
+        yield from busy
+
+    def _lenders(self, wanted: Callable[[str], bool]) -> Iterator[Choice]:
+        view, request = self._view, self.request
+        if not (request.viable and request.may_borrow):
+            return
+        for name in self._suitable:
+            is_busy = name in view.ledger.on_node or view.cluster.nodes[name].pods
+            is_open = is_busy and wanted(name) and self._is_allowed(name)
+            if is_open and can_borrow(view, self._group, request, view.cluster.node_state(name)):
+                yield Choice(name, borrows=True)
+
+    def _outranking(self) -> Iterator[Choice]:
+        view = self._view
+        for name in self._suitable if outranks_any(view, self.request.first) else ():
+            if self._is_allowed(name) and can_outrank(view, self._group, self.request, view.cluster.nodes[name]):
+                yield Choice(name, outranks=True)
+
+    def _in_a_hurry(self) -> Iterator[Choice]:
+        view = self._view
+        for name in self._suitable if self.request.urgency >= Urgency.HURRIED else ():
+            if self._is_allowed(name) and can_start_in_a_hurry(
+                view, self._group, self.request, view.cluster.nodes[name]
+            ):
+                yield Choice(name, hurried=True)
+
+    def _cost(self, choice: Choice) -> tuple[object, ...]:
+        view, request, name = self._view, self.request, choice.node
+        node, left = view.cluster.node_state(name).node, view.search.spare[name] - request.size
+        assert node is not None
+        shunned = sum(not all(c.tolerates_for_good(taint) for c in request.needs.constraints) for taint in node.taints)
+        # Volumes that were last used on a node may still be attached there.
+        moves = name != self._group.last_node
+        wasted = sum("/" in resource and not request.size[resource] for resource in node.allocatable)
+        tightness = _share(self._headroom - left, self._headroom)
+        if self._spreads:
+            # Requests understate, so the number of groups comes before what they request.
+            groups = view.ledger.runs_on(name)
+            free = sum(left[resource] / (node.allocatable[resource] or 1) for resource in ("cpu", "memory"))
+            fill: tuple[float, ...] = (groups, tightness, -free, -left["memory"], -left["cpu"])
+        else:
+            fill = (tightness, _share(left, request.size.without(PODS)))
+        return self.crowding.of(name), shunned, moves, wasted, fill, name
+
+    def _load(self, choice: Choice) -> tuple[int, float, str]:
+        node, size = self._view.cluster.node_state(choice.node), self.request.size
+        total = self._view.ledger.committed(node) + size
+        return self.crowding.of(node.name), max(total[name] / (node.pool[name] or 1) for name in size), node.name
+
+    def _harm(self, choice: Choice) -> tuple[object, ...]:
+        """Least is where nothing is preempted now, and then where the least must be, now or later."""
+        node, first, size = self._view.cluster.node_state(choice.node), self.request.first.demand, self.request.size
+        lacks = (_share(first - node.free, first), _share(size - node.pool, size), _share(size - node.free, size))
+        return self.crowding.of(node.name), *lacks, node.name
+
+    def _prospects(self, choice: Choice) -> tuple[object, ...]:
+        """Best is a node that needs none of its other pods to end, and else the one that lacks least."""
+        node, floor = self._view.cluster.node_state(choice.node), floor_of(self._group.tasks)
+        return _share(floor - node.allocatable, floor), _share(floor - node.pool, floor), self._load(choice)
+
+
+def helped_by(view: View, nodes: list[str]) -> tuple[list[str], int]:
+    """The first group of each line that one of these nodes could now take, and how many pairs were tried."""
+    queue = view.queue
+    firsts = [queue.waiters[id] for line in queue.lines if line.is_open for id in queue.lines.first(line, 1)]
+    asking = ((waiter.group, waiter.request) for waiter in firsts if waiter.request)
+    helped = [group.id for group, request in asking if any(_could_take(view, group, request, node) for node in nodes)]
+    return helped, len(firsts) * len(nodes)
+
+
+def _could_take(view: View, group: GroupState, request: Request, name: str) -> bool:
+    node, spare = view.cluster.node_state(name), view.search.spare.get(name)
+    if spare is None or view.ledger.isolation_bars(group, name):
+        return False
+    if can_outrank(view, group, request, node) and suits(node, request.needs):
+        return True
+    if request.urgency >= Urgency.HURRIED:
+        # It may then ask for less than this request does.
+        return request.first.demand.fits(node.free) and not view.why_not(group, group.task(request.first), node)
+    roomy = (request.size + request.overhead).fits(spare) or can_borrow(view, group, request, node)
+    return roomy and suits(node, request.needs)
+
+
+def _share(part: Resources, whole: Resources) -> float:
+    return sum(part[name] / amount for name, amount in whole.items())

@@ -1,0 +1,213 @@
+"""The scout: one ordinary pod that stands for a waiting group, for the scheduler and for node autoscalers."""
+
+import hashlib
+from collections.abc import Collection, Iterable, Sequence
+
+from moorage.model.autoscaling import CLUSTER_AUTOSCALER
+from moorage.model.constraints import Constraints, Toleration
+from moorage.model.pods import Pod
+from moorage.model.resources import NOTHING, PODS
+from moorage.model.selectors import ANYWHERE, HOSTNAME, Requirement, Selector
+from moorage.placement.admission.affinity import scout_affinity
+from moorage.placement.admission.choice import Chooser
+from moorage.placement.backoff import Attempt
+from moorage.placement.reconcile import Reconcile
+from moorage.placement.state.groups import GroupState
+from moorage.placement.state.phases import GroupPhase, Has
+from moorage.placement.state.queue import Request, Waiter
+from moorage.placement.state.refusals import ruled_out
+from moorage.placement.state.view import View
+from moorage.placement.timers import SECONDS, Timer
+from moorage.placement.writes import DeletePod, MakeScout
+
+EAGER_SCOUTS = 4
+SCOUT_DELAY = 30.0
+"""With no autoscaler in sight only the first few waiting groups get a scout at once, since the scheduler retries every
+pending pod at every task's end. The others get theirs after this long, for an autoscaler that does not show itself."""
+SCOUTS_IN_A_LINE, SCOUTS_FOR_AUTOSCALER = 16, 256
+"""Of the groups that are alike, only the first so many have a scout, without an autoscaler and with one."""
+EXPENDABLE_BELOW = -10
+"""The default of Cluster Autoscaler's `--expendable-pods-priority-cutoff`."""
+_MARKER, _SMALL = "marker-", "small-"
+
+
+def scouts_of(view: View, group: GroupState) -> list[Pod]:
+    pods = view.cluster.scouts[group.id]
+    return [pod for pod in pods if pod.live and not pod.deleting and not pod.shape.startswith(_MARKER)]
+
+
+def dismiss_scouts(view: View, group: str, reconcile: Reconcile, but: Collection[Pod] = ()) -> None:
+    reconcile.writes += (DeletePod(pod) for pod in view.cluster.scouts[group] if not pod.deleting and pod not in but)
+
+
+def scheduler_chooses(view: View, group: GroupState, request: Request, reconcile: Reconcile) -> bool:
+    """Whether the group goes only where its scout is bound."""
+    return (view.settings.always_scout or request.needs_scheduler) and not reconcile.paused(Attempt.SCOUT, group.id)
+
+
+def waiting_phase(view: View, waiter: Waiter, request: Request, reconcile: Reconcile) -> GroupPhase:
+    cluster, group = view.cluster, waiter.group
+    if not request.needs.selector.satisfiable or reconcile.paused(Attempt.SCOUT, group.id):
+        return GroupPhase.QUEUED
+    if _is_expendable(view, group) and not scheduler_chooses(view, group, request, reconcile):
+        return GroupPhase.QUEUED
+    most = SCOUTS_FOR_AUTOSCALER if cluster.autoscalers else SCOUTS_IN_A_LINE
+    if waiter.line and view.queue.lines.ahead_of(waiter.line, group.order) >= most:
+        return GroupPhase.QUEUED
+    is_due = (
+        group.id in cluster.scouts
+        or waiter.phase is GroupPhase.SCOUTING
+        or cluster.autoscalers
+        or scheduler_chooses(view, group, request, reconcile)
+        or (len(cluster.scouts) < EAGER_SCOUTS and _groups_ahead(view, group) < EAGER_SCOUTS)
+        or reconcile.reached(waiter.since + SCOUT_DELAY)
+    )
+    return GroupPhase.SCOUTING if is_due else GroupPhase.QUEUED
+
+
+def _is_expendable(view: View, group: GroupState) -> bool:
+    """Cluster Autoscaler adds no node for its tasks, but would for a scout, whose priority is zero."""
+    return group.model.priority < EXPENDABLE_BELOW and view.cluster.autoscalers.keys() == {CLUSTER_AUTOSCALER}
+
+
+def _groups_ahead(view: View, group: GroupState) -> int:
+    lines = view.queue.lines
+    return sum(lines.ahead_of(line, group.order) for line in lines if line.is_open)
+
+
+def reconcile_scouts(
+    view: View, group: GroupState, choosers: Sequence[Chooser], phase: GroupPhase, reconcile: Reconcile
+) -> Pod | None:
+    """Replaces a scout that no longer says what the group wants. Returns the one that still does."""
+    if not phase.has(Has.SCOUT):
+        dismiss_scouts(view, group.id, reconcile)
+        return None
+    request = choosers[0].request
+    chooses = scheduler_chooses(view, group, request, reconcile)
+    avoided = [*ruled_out(view, group, request.tasks, reconcile), *reconcile.paused(Attempt.SCOUT_NODE, group.id)]
+    *markers, scout = _wanted(
+        view, group, request, _hostnames(view, avoided), narrowed(choosers[0]) if chooses else ANYWHERE
+    )
+    wanted = {write.shape: write for write in (*markers, scout)} if scout.selector.satisfiable else {}
+    live = [pod for pod in view.cluster.scouts[group.id] if pod.live and not pod.deleting]
+    if chooses and any(pod.refused and pod.shape == scout.shape for pod in live):
+        wanted.update((write.shape, write) for write in _small_scout(view, group, choosers))
+    # A bound scout that was of any use would have become the booking.
+    kept = {pod.shape: pod for pod in live if pod.shape in wanted and (not pod.node or pod.shape.startswith(_MARKER))}
+    dismiss_scouts(view, group.id, reconcile, but=kept.values())
+    reconcile.writes += (write for shape, write in wanted.items() if shape not in kept)
+    return kept.get(scout.shape)
+
+
+def narrowed(chooser: Chooser) -> Selector:
+    """Keeps the scheduler from a node that is worse than need be, for a reason that it cannot see."""
+    best = chooser.best() if chooser.crowding else None
+    return chooser.crowding.no_worse_than(best.node) if best else ANYWHERE
+
+
+def is_small(scout: Pod) -> bool:
+    return scout.shape.startswith(_SMALL)
+
+
+def _small_scout(view: View, group: GroupState, choosers: Sequence[Chooser]) -> list[MakeScout]:
+    """The scheduler puts no scout of full size on borrowed room. This one asks for no room, and names its nodes."""
+    for chooser in choosers:
+        if hosts := _hostnames(view, chooser.open_nodes()):
+            request, selector = chooser.request, Selector.of(Requirement(HOSTNAME, "In", tuple(hosts)))
+            tolerations, affinity = common_tolerations(request.needs.constraints), scout_affinity(view, group, request)
+            shape = _SMALL + _digest(selector, tolerations, affinity)
+            return [
+                MakeScout(group.id, group.run, request.first, shape, request.devices, selector, tolerations, affinity)
+            ]
+    return []
+
+
+def _hostnames(view: View, nodes: Iterable[str]) -> list[str]:
+    return sorted({view.cluster.node_state(name).hostname for name in nodes} - {""})
+
+
+def expects_a_node(view: View, waiter: Waiter, reconcile: Reconcile) -> bool:
+    """Whether an autoscaler may still answer the group's scout. One that has not is asked again after a back-off."""
+    group = waiter.group
+    if not view.cluster.autoscalers or _is_expendable(view, group):
+        return False
+    if reconcile.paused(Attempt.AUTOSCALER, group.id) or reconcile.paused(Attempt.SCOUT, group.id):
+        return False
+    scouts = (scout for scout in scouts_of(view, group) if not is_small(scout))
+    verdicts = [verdict for scout in scouts for verdict in view.cluster.verdicts[scout.uid]]
+    # Karpenter also names a node that is up, where it takes held room for unused. That promises nothing.
+    verdicts = [verdict for verdict in verdicts if not verdict.node or verdict.node in view.cluster.booting]
+    # The last word counts, since the node that was announced can be taken by others.
+    last = max(verdicts, key=lambda verdict: (verdict.at, verdict.adds_node), default=None)
+    announced = last.adds_node if last else reconcile.has_run_for(Timer.AUTOSCALER_DELIVERY)
+    silent = not (last or announced) and waiter.phase is GroupPhase.SCOUTING
+    # An autoscaler says nothing of a pod that fits a node which is already on its way.
+    growing = silent and _is_growing(view, reconcile)
+    in_vain = (
+        (last and not announced)
+        or (waiter.request and not waiter.request.needs.selector.satisfiable)
+        or reconcile.lasted(Timer.AUTOSCALER_DELIVERY, announced)
+        or reconcile.lasted(Timer.AUTOSCALER_DELIVERY, growing, "for another pod")
+        or reconcile.lasted(Timer.AUTOSCALER_SILENCE, silent and not growing)
+    )
+    if in_vain:
+        reconcile.back_off(Attempt.AUTOSCALER, group.id)
+    return not in_vain
+
+
+def _is_growing(view: View, reconcile: Reconcile) -> bool:
+    ages = (reconcile.wall - created for created in view.cluster.booting.values())
+    return view.cluster.growing > 0 or any(age < SECONDS[Timer.AUTOSCALER_DELIVERY] for age in ages)
+
+
+def _wanted(view: View, group: GroupState, request: Request, avoid: list[str], within: Selector) -> list[MakeScout]:
+    """The scout comes last.
+
+    Karpenter sets aside any pod that names a hostname or has `matchFields`. So where an autoscaler must act on the
+    scout, each node to avoid gets a marker: a scout that requests nothing, and that the real one repels.
+    """
+    first, constraints = request.first, request.needs.constraints
+    marked = avoid if view.cluster.autoscalers else []
+    selector = request.needs.selector & within
+    if avoid and not marked:
+        selector &= Selector.of(Requirement(HOSTNAME, "NotIn", tuple(avoid)))
+    requests, tolerations = request.size.without(PODS), common_tolerations(constraints)
+    affinity = scout_affinity(view, group, request)
+    repels = (group.isolated, bool(marked), _needs_a_new_node(view, request))
+    shape = _digest(str(requests), selector, tolerations, affinity, repels)
+    scout = MakeScout(group.id, group.run, first, shape, requests, selector, tolerations, affinity, *repels)
+
+    def marker(host: str) -> MakeScout:
+        shape, pinned = _MARKER + _digest(host), Selector.from_labels({HOSTNAME: host})
+        return MakeScout(group.id, group.run, first, shape, NOTHING, pinned, tolerations)
+
+    return [*map(marker, marked), scout]
+
+
+def _needs_a_new_node(view: View, request: Request) -> bool:
+    """Some autoscalers treat held room as unused, and add no node for a scout that seems to fit it. So the scout
+    repels anchors, unless it is the group's only way onto their nodes."""
+    return bool(view.cluster.autoscalers) and not (view.settings.always_scout or request.needs_scheduler)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
+
+
+def common_tolerations(constraints: Iterable[Constraints]) -> tuple[Toleration, ...]:
+    """Tolerations for exactly the taints that every task tolerates."""
+    first, *others = (c.tolerations for c in constraints)
+    common = set(first)
+    for tolerations in others:
+        common = {both for ours in common for theirs in tolerations if (both := _overlap(ours, theirs))}
+    return tuple(sorted(common))
+
+
+def _overlap(a: Toleration, b: Toleration) -> Toleration | None:
+    if (a.key and b.key and a.key != b.key) or (a.effect and b.effect and a.effect != b.effect):
+        return None
+    if a.operator != "Exists" and b.operator != "Exists" and (a.operator, a.value) != (b.operator, b.value):
+        return None
+    narrow = b if a.operator == "Exists" else a
+    seconds = min(a.seconds, b.seconds)
+    return Toleration(a.key or b.key, narrow.operator, narrow.value, a.effect or b.effect, seconds)

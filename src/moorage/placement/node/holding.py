@@ -1,0 +1,215 @@
+"""How much room to hold on a node, and whether a change of its holds can wait.
+
+Only a pod's final phase frees its room, and nothing can be done at that instant. So the room is held before:
+- from the kubelet's warning that the steps have ended, which comes over a second earlier;
+- for as long as a rival is pending, since a pod can also fail or be deleted with no warning.
+
+Either way, the holds are then larger than the free room. They make way only while the scheduler is to bind a pod.
+
+A scheduler counts only its own pods' nominations. So where a run names another one, the room is held once for each.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from moorage.model.constraints import DEFAULT_SCHEDULER
+from moorage.model.pods import Pod, Role
+from moorage.model.resources import NOTHING, PODS, SLOT, Resources
+from moorage.placement.backoff import Attempt
+from moorage.placement.node.handover import Handover, Release, demand
+from moorage.placement.node.holds import Refit, Want, footprint, refit, slots_are_short
+from moorage.placement.node.pending import awaited, bystanders, rivals, was_just_tried
+from moorage.placement.reconcile import Reconcile
+from moorage.placement.state.fit import is_kept_out, lacks_room
+from moorage.placement.state.ledger import Berth
+from moorage.placement.state.node import NodeState
+from moorage.placement.state.view import View
+from moorage.placement.state.volumes import is_being_provisioned
+from moorage.placement.timers import Timer
+from moorage.placement.writes import Level
+
+SERVED_NAMES = 8
+
+
+class Holding:
+    def __init__(
+        self,
+        view: View,
+        node: NodeState,
+        berths: Sequence[Berth],
+        handover: Handover,
+        new_anchors: Resources,
+        reconcile: Reconcile,
+    ) -> None:
+        self._view, self._node, self._berths, self._handover = view, node, berths, handover
+        self._reconcile = reconcile
+        self._may_hold = view.cluster.holds_work and not reconcile.paused(Attempt.HOLD, node.name)
+        self._unmet = Resources.total(map(handover.unmet, berths))
+        self._ceiling = self._lowest_victim()
+        self._rivals = rivals(view.cluster, node, berths, self._ceiling) if self._may_hold else []
+        named = {self._counted_by(pod) for pod in (*node.holds.values(), *(berth.group.model for berth in berths))}
+        self._schedulers = [DEFAULT_SCHEDULER, *sorted(named - {DEFAULT_SCHEDULER})]
+        self.held = NOTHING
+        for name in self._schedulers:
+            self.held |= footprint(hold for hold in node.holds.values() if self._counted_by(hold) == name)
+
+        at_once = handover.release(postpone=False)
+        self.release = handover.release(postpone=True) if self._must_postpone(at_once) else at_once
+        helpers = self._awaited()
+        unsent = [pod for pod in helpers if not pod.nominated]
+        nominees = (*self.release.nominees, *unsent)
+        self.nominees = [pod for pod in nominees if not reconcile.paused(Attempt.NOMINATION, pod.uid)]
+        others_pods = self._bystanders(handover.free_now - demand(unsent), helpers)
+        self.incoming = [*self._to_be_bound(), *helpers, *others_pods]
+        """The pods that the holds must make way for."""
+        self._asked_for = demand(self.incoming) + new_anchors
+        self._free = self.release.free - demand([*unsent, *others_pods])
+        self.refit, *others = (self._refit(name, new_anchors) for name in self._schedulers)
+        for other in others:
+            self.refit.extend(other)
+        self._notice_profiles()
+
+    def _lowest_victim(self) -> float:
+        """A pod that a hold keeps out would preempt the node's pods of a lower priority, to fit beside that hold. So no
+        hold outranks a pod there. Other pods below zero do not count: by convention they are there to be preempted."""
+        handover = self._handover
+        # A pod that requests nothing is preempted only for its slot.
+        for_slots = slots_are_short(handover.free_now, self._unmet)
+        tasks = (pod for pod in (*handover.pods.values(), *handover.winding_down) if pod.role is Role.TASK)
+        others = (priority for priority in self._node.priorities(for_slots) if priority >= 0)
+        return min((*(pod.priority for pod in tasks if for_slots or pod.requests), *others), default=math.inf)
+
+    def _level(self, pod: Pod) -> Level:
+        """Of the hold that keeps room for such a task."""
+        if pod.priority <= self._ceiling:
+            return Level(pod.priority, pod.constraints.priority_class)
+        return Level(int(self._ceiling), self._view.cluster.priority_classes.get(int(self._ceiling), ""))
+
+    def _must_postpone(self, release: Release) -> bool:
+        """Whether making way for a pod now would uncover, for a rival, the room of a pod that is winding down."""
+        handover = self._handover
+        unmet, free_soon = self._unmet + release.deferred, handover.free_soon + release.deferred
+        free_now = free_soon - demand(handover.winding_down)
+        uncovered = (unmet - free_now) & demand(handover.winding_down)
+        open_soon = free_soon - (unmet & free_now)
+        is_risky = bool(uncovered) and any(rival.demand.fits(open_soon) for rival in self._rivals)
+        return is_risky and not self._reconcile.lasted(Timer.WIND_DOWN, any(b.waiting for b in self._berths))
+
+    def _to_be_bound(self) -> list[Pod]:
+        cluster, name = self._view.cluster, self._node.name
+        return [pod for pod in self.release.going if pod.gated or not is_being_provisioned(cluster, pod, name)]
+
+    def _awaited(self) -> list[Pod]:
+        """Each is nominated, so that no rival gets the room, and so that only one node makes way."""
+        node, reconcile, free, found = self._node, self._reconcile, self._handover.free_now, list[Pod]()
+        for pod in awaited(self._view, node):
+            if pod.nominated:
+                found += [] if reconcile.lasted(Timer.UNBLOCKED, True, pod.uid) else [pod]
+            elif is_kept_out(pod, node, free) and not was_just_tried(pod, node, reconcile):
+                free -= pod.demand
+                found.append(pod)
+        return found
+
+    def _bystanders(self, free: Resources, but: list[Pod]) -> list[Pod]:
+        """One that the scheduler does not bind in time must be refused for some other reason as well."""
+        # A hold takes a pod slot of its own.
+        needed = self._unmet | SLOT if any(berth.held for berth in self._berths) else NOTHING
+        counted, found = {*self._handover.pods, *(pod.uid for pod in but)}, list[Pod]()
+        for pod in bystanders(self._view.cluster, self._node, free - needed, counted):
+            if pod.demand.fits(free - needed) and not self._reconcile.lasted(Timer.UNBLOCKED, True, pod.uid):
+                free -= pod.demand
+                found.append(pod)
+        return found
+
+    def _counted_by(self, pod: Pod) -> str:
+        """The scheduler that counts the pod's nomination, and whose holds count against it."""
+        name = pod.constraints.scheduler
+        is_own = name == DEFAULT_SCHEDULER or name not in self._reconcile.paused(Attempt.OWN_HOLDS, "")
+        return name if is_own else DEFAULT_SCHEDULER
+
+    def _notice_profiles(self) -> None:
+        """A second name can be a profile of the default scheduler, which then counts both sets of holds."""
+        is_refused = len(self._schedulers) > 1 and any(map(lacks_room, self.incoming))
+        if self._reconcile.lasted(Timer.COUNTED_TWICE, is_refused):
+            for name in self._schedulers[1:]:
+                self._reconcile.back_off(Attempt.OWN_HOLDS, "", name)
+            self._reconcile.requeue_after(0)
+
+    def _refit(self, scheduler: str, new_anchors: Resources) -> Refit:
+        node, cluster = self._node, self._view.cluster
+        # A nominated pod keeps its room by itself.
+        standing = {pod.uid: pod for pod in self._handover.pods.values() if pod.uid in node.pods and not pod.ending}
+        standing.update((pod.uid, pod) for pod in self.nominees)
+        standing = {uid: pod for uid, pod in standing.items() if pod.node or self._counted_by(pod) == scheduler}
+        is_wanted = scheduler == DEFAULT_SCHEDULER or any(
+            self._counted_by(b.group.model) == scheduler for b in self._berths
+        )
+        wants = self._wants({} if self._rivals else standing, scheduler) if self._may_hold and is_wanted else []
+        room = node.allocatable if self._rivals else node.pool - demand(standing.values())
+        # The scheduler looks only at the resources that a pod asks for.
+        asked_for = demand(pod for pod in self.incoming if self._counted_by(pod) == scheduler) + new_anchors
+        room = room.capped({name: self._free[name] for name in asked_for})
+        slots = slots_are_short(self._free, self._unmet)
+        resizes = cluster.resizes and not self._reconcile.paused(Attempt.RESIZE, node.name)
+        holds = [hold for hold in node.holds.values() if self._counted_by(hold) == scheduler]
+        return refit(node.name, holds, wants, room, slots=slots, resizes=resizes, added=cluster.added_to_holds)
+
+    def _wants(self, standing: dict[str, Pod], scheduler: str) -> list[Want]:
+        wants = []
+        for level in (list(same) for _, same in groupby(self._berths, lambda b: self._level(b.group.model).priority)):
+            lacks = {b.group: b.held - demand(pod for pod in b.group.pods if pod.uid in standing) for b in level}
+            if groups := [group for group, lack in lacks.items() if lack] or [b.group for b in level if b.held]:
+                runs = list(dict.fromkeys(str(group.run) for group in groups))[:SERVED_NAMES]
+                room = Resources.total(lacks.values())
+                wants.append(Want(room, self._level(groups[0].model), ",".join(runs), scheduler))
+        return wants
+
+    def can_wait(self) -> bool:
+        """Whether the holds as they are keep all that is needed and are in nobody's way, with no nomination.
+
+        A pod that then goes loses nothing if a rival takes the free room first: it is refused, and is handed the held
+        room. Room that is winding down counts as held for now, unless a rival is already waiting for it.
+        """
+        if len(self._schedulers) > 1 or any(pod.refused or not (pod.gated or pod.pinned) for pod in self.nominees):
+            return False
+        if self.nominees and slots_are_short(self._free, self._unmet):
+            return False
+        still_taken = NOTHING if self._rivals else demand(self._handover.winding_down)
+        if not self._shortfall().fits(still_taken):
+            return False
+        upcoming = self._upcoming()
+        excess = self.held + Resources.total(upcoming) - self._free
+        return not hinders(excess, [self._asked_for, *upcoming])
+
+    def _shortfall(self) -> Resources:
+        wanted = dict(self.refit.targets)
+        for pod in self.nominees:
+            priority = self._level(pod).priority
+            wanted[priority] = wanted.get(priority, NOTHING) + pod.requests
+        holds = self._node.holds.values()
+        return Resources.total(
+            room - footprint(hold for hold in holds if hold.priority == priority) for priority, room in wanted.items()
+        )
+
+    def overlap(self, leaving: Resources) -> Resources:
+        """New holds and nominations come before the old ones go, so for a moment the node looks overfull by this."""
+        return self.held + self.refit.added + leaving - self._free
+
+    def disturbs(self, leaving: Resources) -> bool:
+        """Whether that moment could make the scheduler refuse a pod that it is about to try."""
+        if not (self.refit.added or self.nominees):
+            return False
+        upcoming = self._upcoming()
+        sent = (p for p in self.incoming if p.role is not Role.OTHER and not (p.gated or p.refused))
+        return hinders(self.overlap(leaving + Resources.total(upcoming)), [*upcoming, *(pod.demand for pod in sent)])
+
+    def _upcoming(self) -> list[Resources]:
+        """Ungrouped tasks of the runs here that the scheduler is about to try, and that will fit beside the holds."""
+        left = self._free - Resources.total(self.refit.targets.values()).without(PODS)
+        by_run = {berth.group.run.uid: berth.group.upcoming for berth in self._berths}
+        return [size for sizes in by_run.values() for size in sizes if size.fits(left)]
+
+
+def hinders(excess: Resources, demands: Iterable[Resources]) -> bool:
+    return any(excess & each for each in demands)

@@ -1,0 +1,383 @@
+"""One view of the cluster, fed by watches. It indexes what it is given, and notes what each change touches."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from moorage.model import names
+from moorage.model.autoscaling import Autoscaler, Verdict
+from moorage.model.neighbours import read_labels
+from moorage.model.nodes import DeviceClass, Node
+from moorage.model.pods import Pod, Role
+from moorage.model.progress import PIPELINE_RUN, RunRecord
+from moorage.model.resources import NOTHING, Resources
+from moorage.model.selectors import Selector
+from moorage.model.storage import Capacity, ClaimKey, StorageClass, Volume, VolumeClaim
+from moorage.model.tasks import Access, Mode
+from moorage.model.tenants import LimitRange, Namespace, Quota, Reach
+from moorage.placement.settings import Policy
+from moorage.placement.state.changes import Changes, Shape
+from moorage.placement.state.index import Index, K, V
+from moorage.placement.state.node import NodeState
+
+Storage = VolumeClaim | Volume | StorageClass | Capacity
+Item = Pod | Node | DeviceClass | RunRecord | Storage | Namespace | Quota | LimitRange | Autoscaler | Verdict
+
+PLENTY = 1000 * 1000
+"""A thousand devices."""
+
+
+class Cluster:
+    def __init__(self) -> None:
+        self.changes = Changes()
+        self.broken_watches: set[str] = set()
+        """After a restart of the API server, each watch comes back at a time of its own."""
+        self.mended_watches = 0
+        self.stale_runs: set[str] = set()
+        """Runs whose tracked state is out of date."""
+        self.nodes: dict[str, NodeState] = {}
+        self.by_hostname: dict[str, str] = {}
+        self.runs: dict[str, RunRecord] = {}
+        self.parts: Index[str, RunRecord] = Index()
+        """TaskRuns and child PipelineRuns by their parent's UID."""
+        self.owned_pods: Index[str, Pod] = Index()
+        """Task pods, ended ones too, and anchors by their owner's UID."""
+        self.in_namespace: Index[str, Pod] = Index()
+        """Live pods that are not Moorage's own."""
+        self.scouts: Index[str, Pod] = Index()
+        self.probes: dict[str, Pod] = {}
+        self.assistants: dict[str, Pod] = {}
+        self.assistants_of: Index[tuple[str, str], Pod] = Index()
+        """By the namespace and name of their PipelineRun."""
+        self.run_named: dict[tuple[str, str], str] = {}
+        """The UID of each PipelineRun."""
+        self.assistant_mode = Mode.DISABLED
+        """Tekton's flag `coschedule`. It is only read under `--take-over`."""
+        self.policy = Policy()
+        self.claim_users: Index[ClaimKey, Pod] = Index()
+        self.claim_holders: Index[ClaimKey, Pod] = Index()
+        """The users that have a node, or are on their way to one."""
+        self.claims: dict[ClaimKey, VolumeClaim] = {}
+        """With the access that their volumes really give."""
+        self.volumes: dict[str, Volume] = {}
+        self.free_volumes: Index[str, Volume] = Index()
+        self.promised_volumes: dict[ClaimKey, Volume] = {}
+        self.capacities: Index[str, Capacity] = Index()
+        self.places_for_volumes: dict[tuple[str, int, bool], Selector] = {}
+        """By class, size and volume mode. It is emptied whenever a free volume or a capacity changes."""
+        self.storage_classes: dict[str, StorageClass] = {}
+        self.namespaces: dict[str, Namespace] = {}
+        self.quotas: Index[str, Quota] = Index()
+        self.limit_ranges: Index[str, LimitRange] = Index()
+        self.over_quota: Index[str, RunRecord] = Index()
+        self.autoscalers: Counter[str] = Counter()
+        self.booting: dict[str, float] = {}
+        """When each node that is not ready was made."""
+        self.growing = 0
+        """How many of the autoscalers' objects say that a node is on its way."""
+        self.devices: Counter[str] = Counter()
+        """The extended resources that DeviceClasses back."""
+        self._listed: dict[str, Node] = {}
+        self.verdicts: Index[str, Verdict] = Index()
+        self.refused_pods = 0
+        self.pending: Index[Shape, Pod] = Index()
+        """Pods that the scheduler has refused, and that would take any room they found."""
+        self.priorities: Counter[int] = Counter()
+        """How many tasks and other pods of each priority have a node."""
+        self.priority_classes: dict[int, str] = {0: names.PRIORITY_CLASS}
+        """A class for each priority that a pod has had."""
+        self.may_start_pods: dict[Reach, bool] = {}
+        """The API server's answers."""
+        self.holds_work = True
+        self.added_to_holds = NOTHING
+        """What admission added to the last hold that was seen."""
+        self.resizes = True
+        """Whether the API server has `pods/resize`."""
+        self.deletion_wakes = True
+        """Whether deleting a hold makes the scheduler retry (kubernetes/kubernetes#129058)."""
+        self._scout_groups: dict[str, str] = {}
+        self._claim_of_volume: dict[str, ClaimKey] = {}
+        self._for_many: dict[ClaimKey, VolumeClaim] = {}
+        """The claims that say ReadWriteMany or ReadOnlyMany, as they say it."""
+        self._folders: Index[str, Volume] = Index()
+        """hostPath volumes, by class."""
+
+    def apply(self, old: Item | None, new: Item | None) -> None:
+        """Takes the change of one object, with None where it was not or is no longer there."""
+        if old == new:
+            return
+        if old is not None:
+            self._set(old, False)
+        if new is not None:
+            self._set(new, True)
+
+    def note_watch(self, watch: str, broken: bool) -> None:
+        if broken:
+            self.broken_watches.add(watch)
+        elif watch in self.broken_watches:
+            self.broken_watches.remove(watch)
+            self.mended_watches += 1
+
+    def root_of(self, uid: str) -> str:
+        """The outermost run that `uid` is a part of. That run may itself be unknown."""
+        for _ in range(32):  # Tenants can write owner references, and so a cycle.
+            record = self.runs.get(uid)
+            if record is None or not record.parent:
+                break
+            uid = record.parent
+        return uid
+
+    def lineage(self, uid: str) -> Iterator[RunRecord]:
+        """The run, and each run that it is a part of, as far as they are known."""
+        for _ in range(32):
+            if (record := self.runs.get(uid)) is None:
+                return
+            yield record
+            uid = record.parent
+
+    def assistants_in(self, root: str) -> list[Pod]:
+        """Those of a run and of its child pipelines."""
+        if not self.assistants or root not in self.runs:
+            return []
+        runs = [self.runs[root], *(part for part in self.parts[root] if part.kind == PIPELINE_RUN)]
+        return [pod for run in runs for pod in self.assistants_of[run.namespace, run.name]]
+
+    def run_of_assistant(self, pod: Pod) -> str:
+        """The UID of the outermost run. Empty where that has not been seen."""
+        name = pod.serves or read_labels(pod.labels).get(names.PIPELINE_RUN, "")
+        return self.root_of(self.run_named.get((pod.namespace, name), ""))
+
+    def note_policy(self, assistant_mode: Mode, policy: Policy) -> None:
+        if (assistant_mode, policy) != (self.assistant_mode, self.policy):
+            self.assistant_mode, self.policy = assistant_mode, policy
+            self.changes.namespaces.update(dict.fromkeys(self.namespaces))
+
+    def touch_run(self, uid: str) -> str:
+        """Returns the outermost run, whose state is to be worked out again."""
+        root = self.root_of(uid)
+        self.changes.runs[root] = None
+        self.stale_runs.add(root)
+        return root
+
+    def touch_everything(self) -> None:
+        """For a planner that has seen none of the changes so far."""
+        self.changes = Changes()
+        self.changes.rooms = dict.fromkeys(self.nodes)
+        self.changes.groups = dict.fromkeys(self.scouts)
+        self.changes.probes = dict.fromkeys(self.probes)
+        self.changes.assistants = dict.fromkeys(self.assistants)
+        for uid in (*self.runs, *self.owned_pods):
+            self.touch_run(uid)
+
+    def is_folder(self, key: ClaimKey) -> bool:
+        """Whether the claim is bound to a hostPath volume, whatever its access mode."""
+        volume = self.volumes.get(self.claims[key].volume) if key in self.claims else None
+        return volume is not None and volume.is_folder
+
+    def node_state(self, name: str) -> NodeState:
+        return self.nodes.get(name) or NodeState(name)
+
+    def bound_for(self, pod: Pod) -> str:
+        """The node that a live pod is on, or can be bound to at any moment because Moorage sent it there."""
+        return pod.place or self.by_hostname.get(pod.pinned, "")
+
+    def _set(self, item: Item, present: bool) -> None:
+        match item:
+            case Pod():
+                self._set_pod(item, present)
+            case RunRecord():
+                self._set_run(item, present)
+            case Node():
+                self._set_node(item, present)
+            case VolumeClaim():
+                self._set_claim(item, present)
+            case Volume():
+                self._set_volume(item, present)
+            case Capacity():
+                self.capacities.set(item.storage_class, item.uid, item, present)
+                self.places_for_volumes.clear()
+            case StorageClass():
+                _set_entry(self.storage_classes, item.name, item, present)
+                self.changes.surroundings = True
+                self._review_access(self._for_many)
+            case Namespace():
+                _set_entry(self.namespaces, item.name, item, present)
+                self.changes.namespaces[item.name] = None
+            case Quota():
+                self.quotas.set(item.namespace, item.name, item, present)
+                for task_run in self.over_quota[item.namespace]:
+                    self.touch_run(task_run.uid)
+            case LimitRange():
+                self.limit_ranges.set(item.namespace, item.name, item, present)
+            case Autoscaler():
+                self._set_autoscaler(item, present)
+            case DeviceClass():
+                self._set_device_class(item, present)
+            case Verdict():
+                self.verdicts.set(item.pod, f"{item.adds_node} {item.at}", item, present)
+                if group := self._scout_groups.get(item.pod):
+                    self.changes.groups[group] = None
+
+    def _set_pod(self, pod: Pod, present: bool) -> None:
+        role = pod.role
+        if role is Role.PROBE:
+            _set_entry(self.probes, pod.uid, pod, present)
+            self.changes.probes[pod.uid] = None
+            return
+        if name := pod.held_node if role is Role.HOLD else pod.place:
+            state = self._enter(name)
+            state.add(pod) if present else state.remove(pod)
+            self._leave(state)
+            if role is Role.OTHER or role is Role.TASK:
+                self._count_priority(pod, present)
+        if role is Role.HOLD and present:
+            self.added_to_holds = pod.added
+        if pod.live:
+            if role is Role.OTHER or role is Role.TASK:
+                self.in_namespace.set(pod.namespace, pod.uid, pod, present)
+            if pod.refused and not pod.node:
+                self.refused_pods += 1 if present else -1
+                if not pod.pinned:
+                    self._set_pending(pod, present)
+            for claim in pod.claims:
+                self.claim_users.set((pod.namespace, claim), pod.uid, pod, present)
+                if pod.place or pod.pinned:
+                    self.claim_holders.set((pod.namespace, claim), pod.uid, pod, present)
+                if pod.place or not pod.gated or role is Role.ASSISTANT:
+                    self.changes.claims[pod.namespace, claim] = None
+        if role is Role.SCOUT:
+            self.scouts.set(pod.group, pod.uid, pod, present)
+            _set_entry(self._scout_groups, pod.uid, pod.group, present)
+            self.changes.groups[pod.group] = None
+        elif role is Role.ASSISTANT:
+            _set_entry(self.assistants, pod.uid, pod, present)
+            self.assistants_of.set((pod.namespace, pod.serves), pod.uid, pod, present)
+            self.changes.assistants[pod.uid] = None
+            if node := self.by_hostname.get(pod.pinned):
+                self.changes.rooms[node] = None
+        elif role is Role.TASK or role is Role.ANCHOR:
+            self.owned_pods.set(pod.owner, pod.uid, pod, present)
+            self.touch_run(pod.owner)
+
+    def _count_priority(self, pod: Pod, present: bool) -> None:
+        self.priorities[pod.priority] += 1 if present else -1
+        if not self.priorities[pod.priority]:
+            del self.priorities[pod.priority]
+        if present and pod.priority:
+            self.priority_classes[pod.priority] = pod.constraints.priority_class
+
+    def _set_pending(self, pod: Pod, present: bool) -> None:
+        shape = (pod.demand, pod.constraints, pod.priority, pod.role)
+        before = shape in self.pending
+        self.pending.set(shape, pod.uid, pod, present)
+        if before != (shape in self.pending):
+            self.changes.pending[shape] = None
+        elif present and pod.role is Role.TASK:
+            self.changes.borrowers[shape] = None
+
+    def _set_run(self, run: RunRecord, present: bool) -> None:
+        # Before and after, since the record itself decides which run its pods belong to.
+        self.touch_run(run.uid)
+        _set_entry(self.runs, run.uid, run, present)
+        if run.kind == PIPELINE_RUN:
+            _set_entry(self.run_named, (run.namespace, run.name), run.uid, present)
+        if run.parent:
+            self.parts.set(run.parent, run.uid, run, present)
+        self.over_quota.set(run.namespace, run.uid, run, present and run.over_quota)
+        self.touch_run(run.uid)
+
+    def _set_node(self, node: Node, present: bool) -> None:
+        state = self._enter(node.name)
+        # After a gap in the watch, a new object can be reported before the old one of its name is reported gone.
+        if present or self._listed.get(node.name) == node:
+            _set_entry(self._listed, node.name, node, present)
+            _set_entry(self.booting, node.name, node.created, present and node.is_booting)
+            state.set_node(self._with_devices(node) if present else None)
+            if node.hostname:
+                _set_entry(self.by_hostname, node.hostname, node.name, present)
+        self.changes.nodes[node.name] = None
+        self._leave(state)
+
+    def _with_devices(self, node: Node) -> Node:
+        """No node lists what a DeviceClass backs, so any may have plenty, and a scout finds out."""
+        unlisted = {name: PLENTY for name in self.devices if not node.allocatable[name]}
+        return replace(node, allocatable=node.allocatable + Resources(unlisted)) if unlisted else node
+
+    def _set_device_class(self, kind: DeviceClass, present: bool) -> None:
+        self.devices += Counter(dict.fromkeys(kind.resources, 1 if present else -1))
+        for node in list(self._listed.values()):
+            self._set_node(node, True)
+
+    def _set_autoscaler(self, autoscaler: Autoscaler, present: bool) -> None:
+        step, before = 1 if present else -1, set(self.autoscalers)
+        self.growing += step * autoscaler.growing
+        self.autoscalers += Counter({autoscaler.name: step})
+        self.changes.surroundings |= set(self.autoscalers) != before
+
+    def _set_volume(self, volume: Volume, present: bool) -> None:
+        kind, had_folders = volume.storage_class, volume.storage_class in self._folders
+        _set_entry(self.volumes, volume.name, volume, present)
+        self.free_volumes.set(kind, volume.name, volume, present and volume.available)
+        self._folders.set(kind, volume.name, volume, present and volume.is_folder)
+        if volume.available:
+            self.places_for_volumes.clear()
+        if volume.claim:
+            _set_entry(self.promised_volumes, volume.claim, volume, present)
+        if key := self._claim_of_volume.get(volume.name):
+            self.changes.claims[key] = None
+            self._review_access([key])
+        if had_folders != (kind in self._folders):
+            self._review_access(self._for_many)
+
+    def _review_access(self, keys: Iterable[ClaimKey]) -> None:
+        for key in [key for key in keys if key in self._for_many]:
+            if self._as_it_is(self._for_many[key]) != self.claims.get(key):
+                self._set_claim(self._for_many[key], True)
+
+    def _as_it_is(self, claim: VolumeClaim) -> VolumeClaim:
+        """A claim for many nodes counts as a folder until its volume is known to be something else.
+
+        That costs nothing, since no pod could use it yet. One that waits for a pod is judged by its class's volumes.
+        """
+        if claim.access is not Access.MANY:
+            return claim
+        volume, kind = self.volumes.get(claim.volume), self.storage_classes.get(claim.storage_class)
+        is_folder = volume.is_folder if volume else not (kind and kind.waits_for_pod) or kind.name in self._folders
+        return replace(claim, access=Access.ONE_FOLDER) if is_folder else claim
+
+    def _set_claim(self, claim: VolumeClaim, present: bool) -> None:
+        key = (claim.namespace, claim.name)
+        if present:
+            self.claims[key] = self._as_it_is(claim)
+            self._for_many.pop(key, None)
+        elif self._for_many.get(key, self.claims.get(key)) == claim:
+            del self.claims[key]
+        if claim.access is Access.MANY:
+            _set_entry(self._for_many, key, claim, present)
+        if claim.volume:
+            _set_entry(self._claim_of_volume, claim.volume, key, present)
+        self.changes.claims[key] = None
+        if claim.owner in self.runs:
+            self.touch_run(claim.owner)
+        for pod in self.claim_users[key]:
+            if pod.role is Role.TASK:
+                self.touch_run(pod.owner)
+
+    def _enter(self, name: str) -> NodeState:
+        self.changes.rooms[name] = None
+        state = self.nodes.get(name)
+        if state is None:
+            state = self.nodes[name] = NodeState(name)
+        return state
+
+    def _leave(self, state: NodeState) -> None:
+        if state.unused:
+            del self.nodes[state.name]
+
+
+def _set_entry(entries: dict[K, V], key: K, value: V, present: bool) -> None:
+    if present:
+        entries[key] = value
+    elif entries.get(key) == value:
+        del entries[key]

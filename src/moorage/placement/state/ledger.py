@@ -1,0 +1,229 @@
+"""The ledger: which group is on which node, and how much room is kept for it.
+
+A group is booked before any write is sent, so two groups never get the same room. Bookings can be read back from the
+cluster, and everything else about a placed group is derived from its booking.
+"""
+
+from collections.abc import Container
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from moorage.model.pods import Pod, Role
+from moorage.model.resources import NOTHING, SLOT, Resources
+from moorage.model.storage import ClaimKey
+from moorage.model.tasks import Mode, Task
+from moorage.placement.state.cluster import Cluster
+from moorage.placement.state.groups import GroupState, Order, in_turns
+from moorage.placement.state.index import Index
+from moorage.placement.state.node import NodeState
+from moorage.placement.state.phases import GroupPhase
+from moorage.placement.state.quotas import anchor_demand
+
+
+class Booking(Struct, frozen=True):
+    node: str
+    limit: Resources | None = None
+    """Set where the group was given less than its peak. Its pods carry this, for the next leader."""
+    admitted: Resources = NOTHING
+    """The room that the node was chosen for."""
+    run_unseen: bool = False
+    """Whether the group was placed after its run had been waited for in vain."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Berth:
+    """A placed group at one moment."""
+
+    booking: Booking
+    group: GroupState
+    phase: GroupPhase
+    tasks: tuple[Task, ...] = ()
+    """The group's next tasks that can run here."""
+    need: Resources = NOTHING
+    """The room that is kept for the group, its running pods included."""
+    overhead: Resources = NOTHING
+    """What its anchor and its hold's pod slot take. Nothing where it goes without an anchor."""
+    stalled: bool = False
+    """Whether a pod of it waits for tasks that show no sign of ending, so that younger ones need not wait behind it."""
+    kept_waiting: bool = False
+    """Whether its pods have waited for more than a moment, and none of them has room on the node."""
+    gives_way: float = 0
+    """On its node, it is served as if its run had been created this many seconds later."""
+
+    @property
+    def order(self) -> Order:
+        priority, created, arrival, id = self.group.order
+        return priority, created + self.gives_way, arrival, id
+
+    @property
+    def held(self) -> Resources:
+        """The part of its need that other pods are kept from."""
+        return self.need if self.group.run.holds else NOTHING
+
+    @property
+    def node(self) -> str:
+        return self.booking.node
+
+    @property
+    def namespace(self) -> str:
+        return self.group.run.namespace
+
+    @property
+    def priority(self) -> int:
+        return self.group.model.priority
+
+    @property
+    def claims(self) -> frozenset[str]:
+        """Those that are attached to this node for its tasks."""
+        return frozenset(claim.name for task in self.tasks for claim in task.claims if claim.access.attaches)
+
+    @property
+    def waiting(self) -> list[Pod]:
+        """The group's waiting pods that can run here."""
+        if not self.group.waiting:
+            return []
+        names = {task.name for task in self.tasks}
+        return [pod for pod in self.group.waiting if self.group.task_of[pod.uid] in names]
+
+    def unused(self, node: NodeState) -> Resources:
+        """The part of its need that its pods do not take now."""
+        return self.need - Resources.total(pod.demand for pod in self.group.pods if pod.uid in node.pods)
+
+
+class Ledger:
+    def __init__(self, cluster: Cluster) -> None:
+        self.berths: dict[str, Berth] = {}
+        """By group."""
+        self.on_node: Index[str, Berth] = Index()
+        self.with_claim: Index[ClaimKey, Berth] = Index()
+        self.waiting_for: Index[ClaimKey, Berth] = Index()
+        """By the claims of their waiting pods."""
+        self.of_run: Index[str, Berth] = Index()
+        self.in_namespace: Index[str, Berth] = Index()
+        self.priorities: Index[int, Berth] = Index()
+        self.choosy: dict[str, Berth] = {}
+        """Those with a task that minds its neighbours, by group."""
+        self._cluster = cluster
+        self._kept: dict[str, Resources] = {}
+
+    def put(self, berth: Berth) -> None:
+        old = self.berths.get(berth.group.id)
+        self.berths[berth.group.id] = berth
+        self._change(old, berth)
+
+    def remove(self, berth: Berth) -> None:
+        self._change(self.berths.pop(berth.group.id), None)
+
+    def _change(self, old: Berth | None, new: Berth | None) -> None:
+        """Keeps the indexes, and notes what others must look at again."""
+        berth, changes = new or old, self._cluster.changes
+        assert berth is not None
+        id, namespace, present = berth.group.id, berth.namespace, new is not None
+        self.on_node.set(berth.node, id, berth, present)
+        self.of_run.set(berth.group.run.uid, id, berth, present)
+        self.in_namespace.set(namespace, id, berth, present)
+        if old:
+            self.priorities.drop(old.priority, id)
+        self.priorities.set(berth.priority, id, berth, present)
+        self.choosy.pop(id, None)
+        if new and any(task.constraints.minds_neighbours for task in new.tasks):
+            self.choosy[id] = new
+
+        claims_before, claims = (each.claims if each else frozenset() for each in (old, new))
+        for claim in sorted(claims_before | claims):
+            self.with_claim.set((namespace, claim), id, berth, claim in claims)
+        changes.claims.update(dict.fromkeys((namespace, claim) for claim in sorted(claims_before ^ claims)))
+
+        for each in filter(None, (old, new)):
+            for claim in {claim for pod in each.group.waiting for claim in pod.claims}:
+                self.waiting_for.set((namespace, claim), id, berth, each is new)
+
+        need_before, need = (each.need if each else NOTHING for each in (old, new))
+        if need != need_before:
+            if kept := self._kept.pop(namespace, NOTHING) - need_before + need:
+                self._kept[namespace] = kept
+            changes.kept[namespace] = None
+        before, after = (each and (each.need, each.overhead, each.stalled, each.kept_waiting) for each in (old, new))
+        if before != after:
+            changes.rooms[berth.node] = None
+
+    def in_turn(self, node: str) -> list[Berth]:
+        """The node's groups, in the order in which their pods get room."""
+        berths = self.on_node.ids(node)
+        groups = in_turns((berth.group for berth in berths.values()), order=lambda group: berths[group.id].order)
+        return [berths[group.id] for group in groups]
+
+    def kept_for_others(self, group: GroupState) -> Resources:
+        """The room that is kept for the other groups of its namespace."""
+        own = self.berths.get(group.id)
+        return self._kept.get(group.run.namespace, NOTHING) - (own.need if own else NOTHING)
+
+    def wanted_on(self, claim: ClaimKey, but_group: str = "", but_pods: Container[Pod | None] = ()) -> dict[str, str]:
+        """The nodes on which a claim is in use or about to be, each with one who uses it there."""
+        nodes = {b.node: f"run {b.group.run.name}" for b in self.with_claim[claim] if b.group.id != but_group}
+        for pod in self._cluster.claim_holders[claim]:
+            if (node := self._cluster.bound_for(pod)) and pod not in but_pods:
+                nodes.setdefault(node, f"pod {pod.name}")
+        return nodes
+
+    def overhead(self, namespace: str) -> Resources:
+        """What a group takes beside its tasks: its anchor, and a slot for a hold."""
+        return anchor_demand(self._cluster, namespace) + SLOT
+
+    def committed(
+        self, node: NodeState, ignore: Container[Berth] = (), but_scouts_of: Container[str] = ()
+    ) -> Resources:
+        """What Tekton's and Moorage's pods take on a node, with what is kept for its groups, but for `ignore`."""
+        berths = self.on_node.ids(node.name)
+        parts = [
+            pod.demand
+            for pod in node.pods.values()
+            if pod.role is Role.TASK or (pod.group not in berths and pod.group not in but_scouts_of)
+        ]
+        for berth in berths.values():
+            parts.append(berth.overhead)
+            if berth not in ignore:
+                parts.append(berth.unused(node))
+        return Resources.total(parts)
+
+    def spare(self, node: NodeState) -> Resources:
+        """The room that nothing takes or needs."""
+        return node.pool - self.committed(node) if node.pods or node.name in self.on_node else node.pool
+
+    def spare_for(self, pod: Pod, node: NodeState, but_scouts_of: Container[str]) -> Resources:
+        """The same, with the room of the groups that the pod outranks, and of the pods that it could preempt."""
+        outranked = [berth for berth in self.on_node[node.name] if berth.priority < pod.priority]
+        tasks = (other for other in node.pods.values() if other.role is Role.TASK and pod.preempts)
+        victims = Resources.total(other.demand for other in tasks if other.priority < pod.priority)
+        return node.pool_for(pod) - (self.committed(node, outranked, but_scouts_of) - victims)
+
+    def runs_on(self, node: str) -> int:
+        """How many groups it has, with those that Tekton's assistant has placed."""
+        return len(self.on_node.ids(node)) + len(self._cluster.node_state(node).assistants)
+
+    def isolation_bars(self, group: GroupState, node: str) -> bool:
+        """An assistant stands for a run that is not Moorage's. Tekton isolates only within a namespace."""
+        if not group.isolated:
+            return False
+        cluster = self._cluster
+        theirs = cluster.node_state(node).assistants.values() if cluster.assistant_mode is Mode.ISOLATE else ()
+        runs = [cluster.run_of_assistant(pod) for pod in theirs if pod.namespace == group.run.namespace]
+        runs += (berth.group.run.uid for berth in self.on_node[node] if berth.group.isolated)
+        return any(uid != group.run.uid for uid in runs)
+
+    def read_back(self, group: GroupState, with_holds: bool) -> Booking | None:
+        """The booking that the cluster shows for the group, if any."""
+        bound = [pod for pod in group.pods if pod.node]
+        for pod in reversed(bound or group.pods):
+            if node := self._cluster.bound_for(pod):
+                return Booking(node, group.limit_on(node))
+        if not group.tasks:
+            return None
+        anchor = group.anchor
+        if anchor and anchor.live and anchor.node and not anchor.deleting:
+            return Booking(anchor.node, group.limit_on(anchor.node))
+        # Between two tasks, a group that goes without an anchor shows only in the room that is held where it last ran.
+        if with_holds and self._cluster.node_state(group.last_node).holds:
+            return Booking(group.last_node, group.limit_on(group.last_node))
+        return None

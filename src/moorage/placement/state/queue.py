@@ -1,0 +1,162 @@
+"""The groups that wait for a node."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from moorage.model.pods import Pod
+from moorage.model.resources import NOTHING, Resources
+from moorage.model.storage import ClaimKey
+from moorage.model.tasks import Task
+from moorage.placement.state.cluster import Cluster
+from moorage.placement.state.fit import Needs
+from moorage.placement.state.groups import GroupState, Turn, turn_of
+from moorage.placement.state.index import Index
+from moorage.placement.state.ledger import Ledger
+from moorage.placement.state.lines import Lines
+from moorage.placement.state.phases import GroupPhase
+from moorage.placement.state.urgency import Urgency
+
+FRONT = 16
+"""How many groups at the front of a claim's line are asked whether they could start."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What a waiting group asks of a node: for which of its tasks, and how much."""
+
+    tasks: tuple[Task, ...]
+    first: Pod
+    needs: Needs
+    size: Resources
+    """The peak, or the floor where the tasks must take turns."""
+    floor: Resources
+    overhead: Resources
+    """Nothing where the group must go without an anchor."""
+    in_turns: bool
+    viable: bool
+    """Whether some node of today's cluster could take it once other tasks have ended."""
+    may_borrow: bool
+    urgency: Urgency = Urgency.NONE
+    devices: Resources = NOTHING
+    """The part of its size that a DeviceClass backs, which only the scheduler can count."""
+
+    @property
+    def claims(self) -> list[str]:
+        return sorted({claim.name for task in self.tasks for claim in task.claims if claim.access.attaches})
+
+    @property
+    def needs_scheduler(self) -> bool:
+        return bool(self.devices) or any(constraints.needs_scheduler for constraints in self.needs.constraints)
+
+
+class Line(NamedTuple):
+    """What makes waiting groups alike. Where the first of a line finds no node, none of the others would."""
+
+    namespace: str
+    is_open: bool
+    """Whether room that comes free could help them."""
+    needs: Needs
+    sizes: tuple[Resources, ...]
+    standing: tuple[object, ...]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Waiter:
+    """A waiting group, as its last reconcile left it."""
+
+    group: GroupState
+    since: float
+    phase: GroupPhase = GroupPhase.QUEUED
+    request: Request | None = None
+    claims: frozenset[str] = frozenset()
+    """A change to one of these may help it."""
+    ready: bool = False
+    """Whether room is all that it lacks."""
+    line: Line | None = None
+    behind: bool = False
+    """Whether an older group waits for one of its claims, and goes first."""
+    reserved_node: str = ""
+    work_ahead: int = 0
+    """The least that has been left to run on that node since it was reserved."""
+
+    @property
+    def viable(self) -> bool:
+        return self.request is not None and self.request.viable
+
+
+class Queue:
+    """One change of the cluster is shown only to the first few groups that it could help, however long the queue is."""
+
+    def __init__(self, cluster: Cluster, ledger: Ledger) -> None:
+        self.waiters: dict[str, Waiter] = {}
+        self.lines: Lines[Line] = Lines()
+        self.claim_lines: Lines[ClaimKey] = Lines()
+        """The groups whose next tasks mount each ReadWriteOnce claim."""
+        self.watching: Index[ClaimKey, Waiter] = Index()
+        """The groups that a change to each claim may help. Those behind an older group wait for their turn instead."""
+        self.of_run: Index[str, Waiter] = Index()
+        self.isolated: set[str] = set()
+        self.reserver: Waiter | None = None
+        """The one group for which a node drains."""
+        self._cluster, self._ledger = cluster, ledger
+
+    def put(self, waiter: Waiter) -> None:
+        old = self.waiters.get(waiter.group.id)
+        self.waiters[waiter.group.id] = waiter
+        self._change(old, waiter)
+
+    def remove(self, waiter: Waiter) -> None:
+        self._change(self.waiters.pop(waiter.group.id), None)
+
+    def wants(self, claim: ClaimKey) -> bool:
+        return claim in self.watching or claim in self.claim_lines
+
+    def next_for(self, claim: ClaimKey) -> Iterator[str]:
+        """The groups at the front of the claim's line, up to the first that is behind another."""
+        for id in self.claim_lines.first(claim, FRONT + 1):
+            yield id
+            if self.waiters[id].behind:
+                return
+
+    def turn(self, group: GroupState) -> Turn:
+        return turn_of(group.order, len(self._ledger.in_namespace.ids(group.run.namespace)))
+
+    def _change(self, old: Waiter | None, new: Waiter | None) -> None:
+        """Keeps the indexes, and notes what others must look at again."""
+        waiter, changes = new or old, self._cluster.changes
+        assert waiter is not None
+        id = waiter.group.id
+        self.of_run.set(waiter.group.run.uid, id, waiter, new is not None)
+        if new and new.group.isolated:
+            self.isolated.add(id)
+        else:
+            self.isolated.discard(id)
+        for each, present in ((old, False), (new, True)):
+            if each:
+                self._index(each, present)
+
+        before, claims = (each.claims if each else frozenset() for each in (old, new))
+        # Only a group that could start holds up the younger ones that want its claims.
+        is_alike = old and new and (old.viable, old.behind) == (new.viable, new.behind)
+        changed = before ^ claims if is_alike else before | claims
+        changes.claim_lines.update(dict.fromkeys((waiter.group.run.namespace, claim) for claim in sorted(changed)))
+        if old and old.line and not (new and new.line == old.line):
+            changes.groups.update(dict.fromkeys(self.lines.first(old.line, 1)))
+
+        last = self.reserver
+        if new and new.reserved_node and (last is None or self.turn(new.group) <= self.turn(last.group)):
+            self.reserver = new
+        elif last and last.group.id == id:
+            self.reserver = None
+        if last and last.reserved_node != (self.reserver and self.reserver.reserved_node):
+            changes.rooms[last.reserved_node] = None
+
+    def _index(self, waiter: Waiter, present: bool) -> None:
+        group, namespace = waiter.group, waiter.group.run.namespace
+        if waiter.line:
+            (self.lines.add if present else self.lines.remove)(waiter.line, group.order)
+        for claim in waiter.request.claims if waiter.request else ():
+            (self.claim_lines.add if present else self.claim_lines.remove)((namespace, claim), group.order)
+        for claim in () if waiter.behind else sorted(waiter.claims):
+            self.watching.set((namespace, claim), group.id, waiter, present)

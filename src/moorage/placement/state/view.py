@@ -1,0 +1,107 @@
+"""All that a decision may read: the cluster, the settings, the placed groups and the waiting ones."""
+
+from collections.abc import Iterable, Sequence
+
+from moorage.model.pods import Pod
+from moorage.model.progress import RunRecord
+from moorage.model.resources import SLOT
+from moorage.model.selectors import ANYWHERE, Selector
+from moorage.model.tasks import Access, Claim, Mode, Task
+from moorage.placement.reconcile import Reconcile
+from moorage.placement.settings import Settings
+from moorage.placement.state.cluster import Cluster
+from moorage.placement.state.fit import Cause, Needs, misfit
+from moorage.placement.state.groups import UNKNOWN_KIND, GroupState
+from moorage.placement.state.ledger import Berth, Ledger
+from moorage.placement.state.node import NodeState
+from moorage.placement.state.queue import Queue
+from moorage.placement.state.runs import mode_of
+from moorage.placement.state.search import NodeSearch
+from moorage.placement.state.steering import can_follow, node_rules
+from moorage.placement.state.volumes import on_node, scratch_topology, storage_space, topology
+from moorage.placement.timers import Timer
+
+
+class View:
+    def __init__(self, cluster: Cluster, settings: Settings) -> None:
+        self.cluster, self.settings = cluster, settings
+        self.ledger = Ledger(cluster)
+        self.queue = Queue(cluster, self.ledger)
+        self.search = NodeSearch(cluster)
+        self.awaited: dict[str, str] = {}
+        """The pending pods that a run may be waiting for: the namespace of each, by its UID."""
+
+    def mode_of(self, namespace: str, asked: str) -> Mode:
+        return mode_of(self.cluster, self.settings, namespace, asked)
+
+    def is_in_the_way(self, assistant: Pod, berth: Berth | None = None) -> bool:
+        """Whether it has a claim that only one pod can have, or one that its group does not need now and that another
+        waits for or has elsewhere."""
+        for claim in filter(None, (self.cluster.claims.get((assistant.namespace, name)) for name in assistant.claims)):
+            key, is_needed = (claim.namespace, claim.name), berth and claim.name in berth.claims
+            is_wanted = claim.access.attaches and (self.queue.wants(key) or len(self.ledger.wanted_on(key)) > 1)
+            if claim.access is Access.ONE_POD or (is_wanted and not is_needed):
+                return True
+        return False
+
+    def needs(self, group: GroupState, task: Task, in_use: bool = True) -> Needs:
+        """What a node must be to be chosen. With `in_use`, a claim that is mounted or booked somewhere fixes it."""
+        needs, cluster = self._needs_to_stay(group, task, in_use), self.cluster
+        for rules in node_rules(cluster, group) if cluster.assistants else ():
+            allowed = Needs(frozenset([rules]))
+            nodes = (cluster.node_state(name).node for name in self.search.suitable(allowed))
+            if can_follow(task.constraints, task.requests, rules, filter(None, nodes)):
+                needs &= allowed
+        new = scratch_topology(cluster, group.run.namespace, task)
+        # A node that an autoscaler has yet to add reports no capacity, so there it only ranks the nodes.
+        if not cluster.autoscalers:
+            new &= storage_space(cluster, group.run.namespace, task)
+        return needs if new == ANYWHERE else needs & Needs(volumes=new)
+
+    def needs_of(self, group: GroupState, tasks: Iterable[Task], in_use: bool = True) -> Needs:
+        needs = Needs()
+        for task in tasks:
+            needs &= self.needs(group, task, in_use)
+        return needs
+
+    def _needs_to_stay(self, group: GroupState, task: Task, in_use: bool = True) -> Needs:
+        """Without the space for new volumes, which the group's own pods may be using."""
+        namespace, where = group.run.namespace, ANYWHERE
+        for claim in task.claims:
+            if in_use and claim.access.attaches:
+                for node in self.ledger.wanted_on((namespace, claim.name), group.id):
+                    where &= on_node(self.cluster, node)
+        return Needs(frozenset([task.constraints]), self.reach(group, task.claims), where)
+
+    def reach(self, group: GroupState, claims: Sequence[Claim]) -> Selector:
+        """The nodes on which the group can use these claims, and finds what it has written to them."""
+        selector = topology(self.cluster, group.run.namespace, claims)
+        for claim in claims if group.folders else ():
+            if claim.name in group.folders:
+                selector &= on_node(self.cluster, group.folders[claim.name])
+        return selector
+
+    def why_not(self, group: GroupState, task: Task, node: NodeState) -> str:
+        """Why the task cannot run there, as a phrase that follows the node's name. Empty where it can."""
+        found = misfit(node, self._needs_to_stay(group, task), task.requests + SLOT)
+        match found and found.cause:
+            case Cause.TOO_SMALL:
+                return f"is too small for task {task.pipeline_task}"
+            case Cause.VOLUME:
+                return f"cannot reach the volumes of task {task.pipeline_task}"
+            case Cause.CLAIM_IN_USE:
+                ties = (claim.name for claim in task.claims if claim.access.attaches)
+                users = {name: self.ledger.wanted_on((group.run.namespace, name), group.id) for name in ties}
+                uses = [(name, other) for name in users for other in users[name]]
+                claim, other = min(uses, key=lambda use: use[1] == node.name)
+                return f"cannot have claim {claim} while it is in use on {other}"
+        return found.rule if found else ""
+
+    def caught_up(self, run: RunRecord, reconcile: Reconcile) -> bool:
+        """Whether it is no use to wait any longer for an object that the watches have not brought."""
+        cluster = self.cluster
+        if cluster.broken_watches:
+            reconcile.requeue_after(0.5)
+        timer = Timer.UNSEEN_RUN if run.kind == UNKNOWN_KIND else Timer.CACHE_LAG
+        settled = reconcile.lasted(timer, not cluster.broken_watches, str(cluster.mended_watches))
+        return reconcile.lasted(Timer.BROKEN_WATCH, True) or settled

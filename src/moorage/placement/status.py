@@ -1,0 +1,50 @@
+"""What a run is told: why it waits, in its annotation, and what has happened to it, in Events."""
+
+from collections.abc import Mapping
+
+from moorage.model import names
+from moorage.model.progress import PIPELINE_RUN
+from moorage.model.tasks import Mode
+from moorage.placement.reasons import Reason, Wait
+from moorage.placement.reconcile import Reconcile
+from moorage.placement.state.cluster import Cluster
+from moorage.placement.state.groups import UNKNOWN_KIND, RunState
+from moorage.placement.state.urgency import time_left
+from moorage.placement.timers import Timer
+from moorage.placement.writes import Annotate, Record
+
+
+def update_status(cluster: Cluster, state: RunState, waits: Mapping[str, Wait], reconcile: Reconcile) -> None:
+    """`waits` is by group."""
+    run = state.run
+    if run.kind == UNKNOWN_KIND:
+        return
+    if run.mode and run.mode not in tuple(Mode) and run.kind == PIPELINE_RUN and not run.done:
+        cause = f"The annotation {names.MODE} is {run.mode[:80]!r}, so the mode {state.mode} is used."
+        reconcile.tell_once(Record(run, Reason.UNKNOWN_MODE, f"{cause} Write one of {', '.join(Mode)}."))
+    if state.refusal:
+        effect = "Tasks that share a claim still share a node, but no room is chosen or held for later tasks."
+        message = f"This run is placed pod by pod, because {state.refusal} {effect}"
+        reconcile.tell_once(Record(run, Reason.NOT_PREDICTED, message))
+    wait = None if run.done else wait_of(state, waits)
+    text = str(wait or "")
+    if text == run.waiting:
+        return
+    # A wait that is over at once is not worth telling, and nor is a gap between two waits.
+    is_waiting = not run.done and (state.over_quota or any(group.waiting for group in state.groups))
+    # A run that has been told nothing yet is told even a reason that keeps changing.
+    if not is_waiting or reconcile.lasted(Timer.STATUS, True, run.waiting and text):
+        reconcile.writes.append(Annotate(run, wait))
+        if wait:
+            waiting = tuple(pod for group in state.groups for pod in group.waiting)
+            reconcile.tell_once(Record(run, wait.reason, wait.message), time_left(cluster, waiting, reconcile.wall))
+
+
+def wait_of(state: RunState, waits: Mapping[str, Wait]) -> Wait | None:
+    for group in state.groups:
+        if group.waiting and group.id in waits:
+            return waits[group.id]
+    for task_run, demand in state.over_quota:
+        cause = f"A ResourceQuota has no room for task {task_run.pipeline_task or task_run.name} ({demand})."
+        return Wait(Reason.OVER_QUOTA, f"{cause} It starts when other pods of the namespace end, or raise the quota.")
+    return None

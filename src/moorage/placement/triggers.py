@@ -1,0 +1,76 @@
+"""Which keys of the work queue a change of the cluster concerns."""
+
+from collections.abc import Iterator
+
+from moorage.model.pods import Role
+from moorage.model.storage import ClaimKey
+from moorage.placement.state.changes import Changes, Shape
+from moorage.placement.state.fit import Needs, misfit
+from moorage.placement.state.quotas import quota_ceiling
+from moorage.placement.state.view import View
+from moorage.placement.workqueue import Key, Kind
+
+
+def keys_for(view: View, changes: Changes) -> Iterator[Key]:
+    yield from ((Kind.SYNC, root) for root in changes.runs)
+    yield from ((Kind.SPARE, name) for name in changes.rooms)
+    yield from ((Kind.GROUP, id) for id in changes.groups)
+    yield from ((Kind.PROBE, uid) for uid in changes.probes)
+    for uid in changes.assistants:
+        yield from _for_assistant(view, uid)
+    for claim in changes.claims:
+        yield from ((Kind.GROUP, id) for id in view.queue.watching.ids(claim))
+    for claim in changes.claims | changes.claim_lines:
+        yield from _for_claim(view, claim)
+    if changes.pending and view.cluster.autoscalers and view.cluster.scouts:
+        yield Kind.KEPT_OUT, ""
+    for shape in changes.pending:
+        yield from _for_pending_pod(view, shape)
+    for size, *_ in changes.borrowers:
+        lenders = (view.cluster.node_state(name) for name in view.ledger.on_node)
+        yield from ((Kind.NODE, node.name) for node in lenders if node.holds and size.fits(node.free))
+    for namespace in changes.kept:
+        # Its groups share a ceiling, so what one no longer needs may be kept for another.
+        if view.settings.namespace_hold or quota_ceiling(view.cluster, namespace):
+            capped = (b for b in view.ledger.in_namespace[namespace] if b.need != b.group.peak(b.tasks))
+            yield from ((Kind.NODE, berth.node) for berth in capped)
+    for namespace in changes.namespaces:
+        yield from ((Kind.ASSISTANT, uid) for uid, pod in view.cluster.assistants.items() if pod.namespace == namespace)
+        for berth in view.ledger.in_namespace[namespace]:
+            yield Kind.SYNC, view.cluster.touch_run(berth.group.run.uid)
+    if changes.nodes or changes.surroundings or changes.namespaces:
+        for waiter in view.queue.waiters.values():
+            if waiter.group.run.namespace in changes.namespaces:
+                yield Kind.SYNC, view.cluster.touch_run(waiter.group.run.uid)
+            elif changes.surroundings or (changes.nodes and not waiter.ready):
+                yield Kind.GROUP, waiter.group.id
+
+
+def _for_assistant(view: View, uid: str) -> Iterator[Key]:
+    cluster = view.cluster
+    yield Kind.ASSISTANT, uid
+    if (pod := cluster.assistants.get(uid)) and pod.gated:
+        root = cluster.run_of_assistant(pod)
+        yield from ((Kind.GROUP, waiter.group.id) for waiter in view.queue.of_run[root])
+        yield from ((Kind.NODE, berth.node) for berth in view.ledger.of_run[root])
+
+
+def _for_claim(view: View, key: ClaimKey) -> Iterator[Key]:
+    cluster = view.cluster
+    yield from ((Kind.GROUP, id) for id in view.queue.next_for(key))
+    yield from ((Kind.NODE, berth.node) for berth in view.ledger.with_claim[key] + view.ledger.waiting_for[key])
+    yield from ((Kind.NODE, pod.node) for pod in cluster.claim_holders[key] if pod.role is Role.ANCHOR and pod.node)
+    yield from ((Kind.ASSISTANT, pod.uid) for pod in cluster.claim_holders[key] if pod.role is Role.ASSISTANT)
+    if (claim := cluster.claims.get(key)) and (owner := cluster.runs.get(claim.owner)) and owner.done:
+        yield Kind.CLEAN_UP, owner.uid
+
+
+def _for_pending_pod(view: View, shape: Shape) -> Iterator[Key]:
+    size, constraints, _, role = shape
+    needs = Needs(frozenset([constraints]))
+    for name in view.ledger.on_node:
+        # A scout is no rival, so it matters only where it fits.
+        if role is Role.SCOUT and not size.fits(view.search.spare.get(name, size)):
+            continue
+        if misfit(view.cluster.node_state(name), needs, size) is None:
+            yield Kind.NODE, name

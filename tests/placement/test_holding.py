@@ -1,0 +1,196 @@
+"""How a group keeps its room from one task to the next."""
+
+import pytest
+
+from moorage.model.constraints import Constraints, Taint, Toleration
+from moorage.model.pods import Role
+from moorage.model.tasks import Access, Claim
+from tests.placement.scene import Scene, change, node, run
+from tests.simulation.cases import size
+from tests.simulation.kubernetes import total
+
+
+def test_pod_that_fits_beside_its_held_room_goes_with_one_write():
+    scene = Scene([node("n", 32)], [run("r", (0, 5), (12, 5))])
+    scene.world.run(4)
+    scene.lines.clear()
+    scene.world.run(5, lambda: scene.bound("r-t1"))
+
+    assert [write.split()[0] for write in scene.writes()] == ["Ungate"]
+
+
+def test_pod_that_needs_its_held_room_is_nominated_before_the_hold_shrinks():
+    scene = Scene([node("n", 16)], [run("r", (0, 5), (12, 5))])
+    scene.world.run(4)
+    scene.lines.clear()
+    scene.world.run(5, lambda: scene.bound("r-t1"))
+
+    assert [write.split()[0] for write in scene.writes()] == ["Nominate", "ResizeHold", "Ungate"]
+
+
+def test_pod_without_a_nomination_gets_its_held_room_when_a_rival_is_faster():
+    scene = Scene([node("n", 32)], [run("r", (0, 5), (12, 5))])
+    scene.world.run(4)
+    scene.lines.clear()
+    scene.world.run(5, lambda: scene.writes("Ungate"))
+    scene.simulation._other_pod(size(20), node="n")
+    assert not scene.bound("r-t1")
+    scene.world.run(3)
+
+    assert scene.bound("r-t1")[1] == "n"
+    assert scene.writes("Nominate r-t1")
+
+
+@pytest.mark.parametrize(
+    ("memory", "selector", "early"),
+    [(20, (), True), (40, (), False), (4, (("no-such", "label"),), False)],
+    ids=["wants the room", "fits no node", "fits beside the hold"],
+)
+def test_running_tasks_room_is_held_early_only_where_a_pod_waits_for_it(memory, selector, early):
+    scene = Scene([node("n", 32)], [run("r", (20, 10), (20, 5))])
+    scene.world.run(3)
+    scene.simulation._other_pod(size(memory), constraints=Constraints(selector))
+    scene.world.run(3)
+
+    assert scene.held() == size(20 if early else 0)
+
+
+def test_room_is_held_from_the_kubelets_warning():
+    scene = Scene([node("n", 32)], [change(run("r", (20, 3), (0, 30), (20, 1)), "t1", claims=())])
+    scene.world.run(10, lambda: scene.when("ended", "r-t0"))
+
+    assert scene.held() == size(20)
+
+
+def test_rival_gets_no_room_though_the_watch_of_pods_stalls_when_a_task_ends():
+    scene = Scene([node("n", 32)], [run("r", (20, 5), (20, 1), (1, 1))])
+    scene.world.run(3)
+    scene.simulation._other_pod(size(20))
+    scene.world.run(2)
+    scene.simulation.replica.stalled_until["pods"] = scene.world.now + 20
+    scene.world.run(40)
+
+    assert 20 < scene.bound("r-t1")[0] < scene.bound("other")[0]
+
+
+def test_group_that_takes_turns_on_one_claim_keeps_its_room_when_another_runs_hold_goes():
+    exclusive = (Claim("turns-src", Access.ONE_POD),)
+    turns = run("turns", (10, 6), (10, 6), (10, 6), parallel=True, mode="isolate-pipelinerun", claims=exclusive)
+    scene = Scene([node("n", 16)], [turns, run("brief", (1, 5), (4, 1), at=1)])
+    scene.world.after(3, scene.simulation._other_pod, size(8))
+    scene.world.run(40)
+
+    assert scene.when("run done", "brief")[0] < scene.when("run done", "turns")[0]
+    assert max(scene.bound(f"turns-t{index}")[0] for index in range(3)) < scene.bound("other")[0]
+
+
+def test_tasks_with_one_host_port_take_turns_on_their_node():
+    web = Constraints(ports=("8080/TCP",))
+    scene = Scene([node("a", 16), node("b", 16)], [run("r", (1, 20), (1, 20), parallel=True, constraints=web)])
+    scene.world.run(50)
+
+    assert scene.bound("r-t0")[1] == scene.bound("r-t1")[1]
+    assert scene.when("run done", "r") and not scene.when("scheduler refuses", "r-")
+
+
+def _cancel_task(scene, pod):
+    scene.world.change("task_runs", pod.owner, done=True)
+
+
+def _delete_pod(scene, pod):
+    scene.simulation.kubelets.remove(pod.uid)
+
+
+def _taint_node(scene, pod):
+    scene.world.change("nodes", "n", taints=(Taint("maintenance"),))
+
+
+def _lent_to_a_nominated_pod():
+    tolerant = Constraints(tolerations=(Toleration("maintenance", "Exists"),))
+    scene = Scene([node("n", 32)], [run("lender", (0, 60), (20, 1), constraints=tolerant), run("b", (20, 1), at=3)])
+    scene.world.run(2)
+    scene.simulation.scheduler._provision = lambda *_: None
+    scene.world.run(3)
+    [pod] = (pod for pod in scene.pods(Role.TASK) if pod.nominated)
+    return scene, pod
+
+
+@pytest.mark.parametrize("befall", [_cancel_task, _taint_node])
+def test_lenders_room_stays_held_when_moorage_withdraws_a_nominated_pod(befall):
+    scene, pod = _lent_to_a_nominated_pod()
+    kept = []
+    scene.world.listeners.append(lambda *_: kept.append(total(p for p in scene.world.pods.values() if p.nominated)))
+
+    befall(scene, pod)
+    scene.world.run(2)
+
+    assert pod.uid not in (pod.uid for pod in scene.pods(Role.TASK) if pod.nominated)
+    assert all(size(20).fits(room) for room in kept)
+
+
+def test_pending_rival_does_not_get_the_room_of_a_nominated_pod_that_is_deleted():
+    scene, pod = _lent_to_a_nominated_pod()
+    scene.simulation._other_pod(size(20))
+    scene.world.run(2)
+
+    _delete_pod(scene, pod)
+    scene.world.run(5)
+
+    assert not scene.bound("other")
+
+
+def test_holds_do_not_make_way_for_a_pod_whose_run_has_been_deleted():
+    scene, _ = _lent_to_a_nominated_pod()
+    scene.simulation._other_pod(size(20))
+    scene.world.run(2)
+    scene.lines.clear()
+
+    scene.simulation.runs["run-b"].deleted = True
+    scene.world.remove("runs", "run-b")
+    scene.simulation.kubelets.remove(next(each.uid for each in scene.pods(Role.ANCHOR) if each.owner == "run-b"))
+    scene.world.run(2)
+
+    assert not scene.writes("Ungate") and size(20).fits(scene.held())
+
+
+def test_long_task_that_fails_at_once_keeps_its_room_for_the_retry():
+    case = change(run("r", (1, 1), (12, 30)), "t1", retries=1)
+    case.failures["t1"], case.abrupt = 1, frozenset({"t1"})
+    scene = Scene([node("n", 16)], [case], idle_hold=20)
+    scene.world.after(5, scene.simulation._other_pod, size(8))
+    scene.world.run(70)
+
+    assert scene.bound("r-t1-0-pod1")[0] < scene.bound("other")[0]
+
+
+def test_holds_make_way_for_no_pod_while_a_rival_waits_for_room_that_is_winding_down():
+    big = change(run("big", (20, 5), (0, 5), (20, 1)), "t1", claims=())
+    scene = Scene([node("n", 32)], [big, run("small", (0, 5.5), (8, 1))])
+    scene.world.run(3)
+    scene.simulation._other_pod(size(20))
+    scene.world.run(30)
+
+    assert scene.when("created", "small-t1")[0] < scene.when("ended", "big-t0")[0] < scene.bound("small-t1")[0]
+    assert scene.bound("big-t2")[0] < scene.bound("other")[0]
+
+
+def test_higher_priority_that_waits_for_a_pods_claim_does_not_keep_that_pod_from_its_room():
+    lock = Claim("lock", Access.ONE_POD)
+    runs = [run("low", (14, 1), claims=(lock,)), run("high", (4, 1), at=2, priority=10, claims=(lock,))]
+    scene = Scene([node("n", 16)], runs, shared=[lock])
+    scene.world.run(1, lambda: scene.writes("Ungate low"))
+    scene.simulation._other_pod(size(4), 6, node="n")
+    scene.world.run(1, lambda: scene.when("scheduler refuses", "low"))
+    scene.world.run(30)
+
+    assert scene.simulation.succeeded() == {"run-low", "run-high"}
+
+
+@pytest.mark.parametrize(("old_scheduler", "made"), [(False, 1), (True, 4)])
+def test_hold_that_can_be_resized_lasts_through_tasks_that_take_all_of_it(old_scheduler, made):
+    steps = [(0, 3), (12, 3)] * 4
+    scene = Scene([node("n", 16)], [run("r", *steps)], old_scheduler=old_scheduler)
+    scene.world.run(60)
+
+    assert scene.when("run done", "r") and not scene.pods(Role.HOLD)
+    assert len(scene.writes("MakeHold")) == 2 * made

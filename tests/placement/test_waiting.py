@@ -1,0 +1,175 @@
+"""Waiting costs something: no task is kept from room that it could use, or made to time out."""
+
+import pytest
+
+from moorage.model.pods import Role
+from tests.placement.scene import Scene, change, node, run
+from tests.simulation.cases import size
+
+
+def timed(case, **timeouts):
+    case.timeouts = timeouts
+    return case
+
+
+def test_task_in_no_group_borrows_another_runs_held_room():
+    scene = Scene([node("n", 16)], [run("release", (0, 60), (12, 1)), run("checks", (8, 1), at=3, claims=())])
+    scene.world.run(10)
+
+    assert scene.bound("checks")[0] < 5
+    assert scene.held() == size(12)
+
+
+def test_task_in_no_group_borrows_from_no_higher_priority_until_its_time_runs_short():
+    checks = timed(run("checks", (8, 1), at=3, claims=()), t0=200)
+    scene = Scene([node("n", 16)], [run("release", (0, 60), (12, 1), priority=10), checks])
+    scene.world.run(40)
+
+    assert 22 <= scene.bound("checks")[0] < 25
+
+
+@pytest.mark.parametrize(("overcommit", "starts"), [(4, range(7, 9)), (1, range(30, 99))])
+def test_far_off_peaks_keep_a_group_waiting_only_briefly_unless_lending_is_off(overcommit, starts):
+    nightly = [run(f"nightly{i}", (0, 30), (15, 1)) for i in range(4 if overcommit > 1 else 1)]
+    scene = Scene([node("n", 16)], [*nightly, run("unit", (6, 1), at=2)], overcommit=overcommit)
+    scene.world.run(60)
+
+    assert int(scene.bound("unit")[0]) in starts
+
+
+def test_first_task_starts_in_time_on_the_node_that_could_finish_the_run():
+    scene = Scene([node("small", 8), node("large", 16)], [timed(run("r", (1, 1), (12, 1), at=1), t0=30)])
+    scene.simulation._other_pod(size(10), 40, node="large")
+    scene.world.run(60)
+
+    when, where = scene.bound("r-t0")
+    assert where == "large" and when < 6
+    assert scene.simulation.succeeded() == {"run-r"}
+    assert "Task t0 times out in 2" in scene.writes("Record r Placed")[0]
+
+
+def test_first_task_starts_at_half_time_though_no_node_could_finish_the_run():
+    scene = Scene([node("n", 8)], [timed(run("r", (1, 1), (12, 1)), t0=60)])
+    scene.world.run(60)
+
+    assert 29 <= scene.bound("r-t0")[0] < 32
+    assert "times out in 5" in scene.writes("Record r NoSuitableNode")[0]
+
+
+def test_younger_task_stops_waiting_for_an_older_one_whose_node_does_not_drain():
+    runs = [run("long", (8, 300)), run("large", (1, 12), (14, 1), at=1), run("young", (1, 5), (4, 1), at=12)]
+    scene = Scene([node("n", 16)], runs)
+    scene.world.run(40)
+
+    assert 20 < scene.bound("young-t1")[0] < 26
+
+
+def test_older_task_in_a_hurry_has_its_node_drain_however_long_that_takes():
+    large = timed(run("large", (1, 2), (14, 1), at=1), t1=80)
+    scene = Scene([node("n", 16)], [run("long", (8, 40)), large, run("young", (1, 12), (4, 60), at=2)])
+    scene.world.run(60)
+
+    assert scene.bound("large-t1")[0] < scene.bound("young-t1")[0]
+
+
+def test_reserved_node_that_does_not_drain_is_given_up():
+    runs = [run("long", (8, 300)), run("large", (14, 1), at=1), run("young", (4, 1), at=17)]
+    scene = Scene([node("n", 16)], runs)
+    scene.world.run(40)
+
+    assert 20 < scene.bound("young")[0] < 26
+
+
+def test_of_two_tasks_that_must_take_turns_the_one_that_times_out_first_goes_first():
+    scene = Scene([node("n", 16)], [timed(run("r", (12, 20), (12, 5), parallel=True), t0=60, t1=15)])
+    scene.world.run(60)
+
+    assert scene.simulation.succeeded() == {"run-r"}
+
+
+@pytest.mark.parametrize(("timeout", "first"), [(30, "t2"), (300, "t1")])
+def test_task_in_no_group_takes_turns_with_its_runs_group_by_their_timeouts(timeout, first):
+    case = change(run("r", (6, 5), (12, 40), (6, 2)), "t2", after=("t0",), claims=())
+    scene = Scene([node("a", 16)], [timed(case, t1=150, t2=timeout)])
+    scene.world.run(60)
+
+    assert min(("t1", "t2"), key=lambda task: scene.bound(f"r-{task}") or (60,)) == first
+
+
+def test_group_starts_beside_a_task_in_no_group_that_has_the_room_of_its_peak_for_now():
+    scene = Scene([node("a", 16)], [run("loose", (10, 20), claims=()), run("r", (1, 2), (12, 2), at=1)])
+    scene.world.run(30)
+
+    assert scene.bound("r-t0")[0] < 3 and 20 < scene.bound("r-t1")[0] < 23
+
+
+def test_lender_in_a_hurry_moves_without_waiting_for_its_room():
+    lender = timed(run("lender", (1, 5), (12, 1)), t1=25)
+    scene = Scene([node("n", 16)], [lender, run("borrower", (12, 3600), at=1)])
+    scene.world.after(4, scene.world.put, "nodes", "new", node("new", 16))
+    scene.world.run(20)
+
+    assert scene.bound("lender-t1")[1] == "new" and "run-lender" in scene.simulation.succeeded()
+
+
+def test_run_that_asks_for_no_hold_gets_none():
+    case = run("r", (0, 10), (12, 1))
+    case.holds = False
+    scene = Scene([node("n", 16)], [case])
+    scene.world.after(3, scene.simulation._other_pod, size(8), 2)
+    scene.world.run(20)
+
+    assert scene.bound("other")[0] < 4 and not scene.writes("MakeHold")
+    assert scene.simulation.succeeded() == {"run-r"}
+
+
+def test_each_pod_that_a_hold_keeps_waiting_is_told_once_whose_it_is():
+    scene = Scene([node("n", 16)], [run("r", (0, 60), (12, 1))])
+    for memory in (8, 8, 20):
+        scene.world.after(3, scene.simulation._other_pod, size(memory))
+    scene.world.run(50)
+
+    told = scene.writes("Notify")
+    assert len(told) == len({line.split()[1] for line in told}) == 2
+    assert all("run a/r" in line and 'moorage.dev/hold: "false"' in line for line in told)
+
+
+def test_pod_that_a_task_may_be_waiting_for_gets_the_room_at_half_of_the_tasks_time():
+    scene = Scene([node("n", 16)], [timed(run("r", (0, 50), (12, 1)), t0=60)])
+    scene.world.after(3, scene.simulation._other_pod, size(8), 2)
+    scene.world.run(60)
+
+    assert 29 <= scene.bound("other")[0] < 32
+    assert scene.simulation.succeeded() == {"run-r"}
+
+
+@pytest.mark.parametrize(("run_begins", "is_let_in"), [(0, True), (4, False)])
+def test_holds_make_way_at_half_time_for_a_pod_of_an_earlier_task_but_not_for_an_older_one(run_begins, is_let_in):
+    case = timed(run("r", (0, 10), (0, 50), (12, 1), at=run_begins), t1=60)
+    scene = Scene([node("n", 16)], [case])
+    # It takes the room that the other pod needs until the run has its hold.
+    scene.simulation._other_pod(size(4), 8, name="early")
+    scene.world.after(2, scene.simulation._other_pod, size(13))
+    scene.world.run(55)
+
+    assert bool(scene.bound("other")) == is_let_in and scene.pods(Role.ANCHOR)
+
+
+@pytest.mark.parametrize(("later", "first"), [(1, "small"), (25, "large")])
+def test_of_runs_that_came_together_the_one_with_less_left_to_run_goes_first(later, first):
+    runs = [run("busy", (14, 30)), run("large", (1, 27), (15, 5), (15, 5), at=1)]
+    scene = Scene([node("n", 16)], [*runs, run("small", (1, 28 - later), (4, 5), at=1 + later)])
+    scene.world.run(70)
+
+    assert min(("large", "small"), key=lambda name: scene.bound(f"{name}-t1")) == first
+
+
+def test_group_behind_another_that_waits_moves_soon_and_the_one_in_front_stays():
+    runs = [run(name, (0, 4), (12, 60), at=at) for at, name in enumerate(("first", "second", "third", "fourth"))]
+    scene = Scene([node("n", 16)], runs)
+    scene.world.after(8, scene.world.put, "nodes", "new", node("new", 16))
+    scene.world.run(25)
+
+    assert [name for name in ("second", "third", "fourth") if scene.bound(f"{name}-t1")] == ["third"]
+    assert scene.bound("third-t1")[1] == "new"
+    assert len(scene.writes("DeletePod anchor")) == 1
