@@ -20,7 +20,7 @@ import yaml
 from moorage.model.errors import Manifest
 from moorage.model.tasks import Mode
 from moorage.offline.files import limits
-from moorage.offline.forecast.cluster import GivenCluster
+from moorage.offline.forecast.given_cluster import GivenCluster
 from moorage.offline.forecast.run import forecast_run
 from moorage.tekton import cost
 from moorage.tekton.catalog import Objects

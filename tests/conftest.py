@@ -17,9 +17,9 @@ from contextlib import AsyncExitStack
 import pytest
 
 from moorage.sandbox import processes
-from moorage.sandbox.baseline import Baseline
 from moorage.sandbox.binaries import DEFAULT_VERSION, fetch_binaries
 from moorage.sandbox.cluster import Sandbox
+from tests.sandbox.baseline import Baseline
 
 
 class SharedCluster:

@@ -10,8 +10,8 @@ from moorage.controller.options import Options
 from moorage.model import names
 from moorage.model.constraints import DEFAULT_SCHEDULER
 from moorage.model.pods import Pod
-from moorage.model.progress import RunRecord
 from moorage.model.resources import NOTHING, SLOT, Resources
+from moorage.model.runs import RunRecord
 from moorage.model.selectors import HOSTNAME
 from moorage.placement.state.groups import group_id
 from moorage.placement.state.quotas import ANCHOR_LIMITS

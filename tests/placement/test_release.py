@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from moorage.model import assistant
 from moorage.model.nodes import Node
 from moorage.model.pods import Phase, Pod, Role
-from moorage.model.progress import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.resources import SLOT, Resources
+from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.selectors import HOSTNAME
 from moorage.model.storage import Volume, VolumeClaim
 from moorage.model.tasks import Access

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from moorage.model import names
 from moorage.model.pods import Phase, Pod, Role
-from moorage.model.progress import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.resources import SLOT
+from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.storage import VolumeClaim
 from tests.simulation.kubelets import Plan
 

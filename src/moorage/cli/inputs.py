@@ -7,8 +7,8 @@ from moorage.cli.links import Links
 from moorage.model.errors import InputError, Manifest, ObjectError
 from moorage.model.tasks import Mode, Run
 from moorage.model.wording import listed
-from moorage.offline.assembly.runs import Assembly, Outcomes, locate
-from moorage.offline.files import settings
+from moorage.offline.assembly.predictions import Assembly, Outcomes, locate
+from moorage.offline.files import tekton_settings
 from moorage.offline.files.creatable import creatable
 from moorage.offline.files.documents import Document
 from moorage.offline.files.errors import FileError
@@ -47,7 +47,7 @@ def read_inputs(paths: Sequence[str], tasks: Sequence[str] = ()) -> Inputs:
         raise InputError("\n".join(dict.fromkeys(map(str, errors))))
     warnings = dict.fromkeys(warning for each in outcomes.predicted for warning in each.warnings)
     notes = [*assembly.notes(outcomes), *warnings]
-    inputs = Inputs(mode=settings.mode_in(assembly.documents), notes=notes, origins=assembly.origins)
+    inputs = Inputs(mode=tekton_settings.mode_in(assembly.documents), notes=notes, origins=assembly.origins)
     _link(inputs, assembly, outcomes)
     return inputs
 

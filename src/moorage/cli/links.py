@@ -7,8 +7,8 @@ import msgspec
 
 from moorage.model.errors import Manifest
 from moorage.offline.files.documents import DEFAULT_NAMESPACE, dig, maps_in
+from moorage.offline.files.implied_runs import references
 from moorage.offline.files.kinds import DEFINITIONS
-from moorage.offline.files.runs import references
 from moorage.tekton.catalog import Catalog
 from moorage.tekton.convert import to_v1
 from moorage.tekton.reading import Findings

@@ -61,8 +61,8 @@ def manifests(
 
     import yaml
 
-    from moorage.controller.install.manifests import KUBELET_PORT, Installation
-    from moorage.controller.install.manifests import manifests as objects_of
+    from moorage.controller.install.installation import KUBELET_PORT, Installation
+    from moorage.controller.install.installation import manifests as objects_of
 
     install = Installation(
         _matching(_IMAGE, "--image", f"moorage:{version('moorage')}" if image is None else image),

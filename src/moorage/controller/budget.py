@@ -7,7 +7,7 @@ takes less than `moorage plan`, which does that once.
 import time
 
 from moorage.controller.catalog import Find, JsonCatalog, manifest
-from moorage.model.progress import PIPELINE_RUN, RunRecord
+from moorage.model.runs import PIPELINE_RUN, RunRecord
 from moorage.model.tasks import Mode, Run
 from moorage.placement.state.groups import Layout
 from moorage.placement.state.runs import Prediction

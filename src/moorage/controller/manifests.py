@@ -8,8 +8,8 @@ from moorage.model import names
 from moorage.model.constraints import REQUIRED, Toleration
 from moorage.model.errors import Manifest
 from moorage.model.pods import Pod, Role
-from moorage.model.progress import RunRecord
 from moorage.model.resources import NOTHING, Resources
+from moorage.model.runs import RunRecord
 from moorage.model.selectors import ANYWHERE, HOSTNAME
 from moorage.model.times import format_time
 from moorage.placement.writes import Annotate, MakeAnchor, MakeHold, MakeScout, Notify, Record

@@ -28,7 +28,7 @@ from moorage.model.autoscaling import KARPENTER, Autoscaler
 from moorage.model.constraints import UNCONSTRAINED, Constraints
 from moorage.model.errors import Manifest
 from moorage.model.pods import Pod
-from moorage.model.progress import PIPELINE_RUN, TASK_RUN
+from moorage.model.runs import PIPELINE_RUN, TASK_RUN
 from moorage.model.storage import VolumeClaim
 from moorage.model.tasks import Mode
 from moorage.model.tenants import LimitRange

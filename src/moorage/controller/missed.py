@@ -2,7 +2,7 @@
 
 from moorage.controller.mirror import Mirror
 from moorage.model.pods import Pod, Role
-from moorage.model.progress import PIPELINE_RUN
+from moorage.model.runs import PIPELINE_RUN
 from moorage.model.tasks import Access, Mode
 
 

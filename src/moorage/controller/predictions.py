@@ -13,7 +13,7 @@ from moorage.controller.catalog import CLAIM, RESOLUTION, Lookup
 from moorage.controller.resolutions import Resolution
 from moorage.controller.worker import Worker
 from moorage.kube.waiting import at_most
-from moorage.model.progress import PIPELINE_RUN, TASK_RUN, RunRecord
+from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.tasks import Access
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.index import Index

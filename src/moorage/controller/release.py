@@ -21,7 +21,7 @@ from moorage.kube.watch import Watch
 from moorage.model import names
 from moorage.model.errors import Manifest, MoorageError
 from moorage.model.pods import Pod, Role
-from moorage.model.progress import PIPELINE_RUN, TASK_RUN, RunRecord
+from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.selectors import HOSTNAME
 from moorage.placement.release import Action, Step, release_steps
 from moorage.placement.state.cluster import Cluster

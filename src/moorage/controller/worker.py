@@ -17,7 +17,7 @@ from typing import Any
 
 from moorage.controller.budget import predict_fully, refused
 from moorage.controller.catalog import Find, Lookup
-from moorage.model.progress import RunRecord
+from moorage.model.runs import RunRecord
 from moorage.placement.state.runs import Prediction
 from moorage.tekton import cost
 

@@ -20,8 +20,8 @@ from moorage.kube.paths import collection_of, path
 from moorage.model import names
 from moorage.model.errors import Manifest, MoorageError
 from moorage.model.pods import Pod
-from moorage.model.progress import RunRecord
 from moorage.model.resources import Resources
+from moorage.model.runs import RunRecord
 from moorage.model.selectors import HOSTNAME
 from moorage.model.storage import VolumeClaim
 from moorage.model.times import format_time

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from moorage.model.assistant import is_assistant
 from moorage.model.pods import Pod, Role
-from moorage.model.progress import RunRecord
+from moorage.model.runs import RunRecord
 from moorage.model.tenants import Reach
 from moorage.placement.backoff import Attempt
 from moorage.placement.reconcile import Reconcile

@@ -8,8 +8,8 @@ from moorage.model import names
 from moorage.model.autoscaling import KARPENTER
 from moorage.model.constraints import Constraints
 from moorage.model.pods import Pod, Role
-from moorage.model.progress import RunRecord
 from moorage.model.resources import NOTHING
+from moorage.model.runs import RunRecord
 from moorage.model.selectors import HOSTNAME, Selector
 from moorage.model.tasks import Claim
 from moorage.model.wording import listing

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from moorage.model import names
-from moorage.model.progress import PIPELINE_RUN
+from moorage.model.runs import PIPELINE_RUN
 from moorage.model.tasks import Mode
 from moorage.placement.reasons import Reason, Wait
 from moorage.placement.reconcile import Reconcile

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from moorage.model.constraints import Toleration
 from moorage.model.pods import Pod, Role
-from moorage.model.progress import RunRecord
 from moorage.model.resources import Resources
+from moorage.model.runs import RunRecord
 from moorage.model.selectors import Selector
 from moorage.model.storage import VolumeClaim
 from moorage.model.tenants import Reach

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from moorage.model.errors import InputError, MoorageError
-from moorage.offline.files.cache import cache_folder
+from moorage.offline.files.cache_folder import cache_folder
 
 if TYPE_CHECKING:
     from rattler import Client, RepoDataRecord

@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 from moorage.model import names
-from moorage.model.progress import PIPELINE_RUN, TASK_RUN, RunRecord
+from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.times import parse_duration, parse_time
 from moorage.tekton.claims import claim_name
 

@@ -2,7 +2,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from moorage.controller.install.manifests import Installation, manifests
+from moorage.controller.install.installation import Installation, manifests
 from moorage.kube.paths import path
 from moorage.model import names
 from moorage.sandbox.controllers import WEBHOOKS

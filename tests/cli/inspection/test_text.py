@@ -2,7 +2,7 @@ import re
 
 from moorage.cli.inspection.explain import Explanation
 from moorage.cli.inspection.findings import Finding
-from moorage.cli.inspection.nodes import Reason, Verdict
+from moorage.cli.inspection.node_verdicts import Reason, Verdict
 from moorage.cli.operate.text import explanation
 
 

@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from moorage.controller.install.manifests import NO_DEFAULT_NODE_SELECTOR
+from moorage.controller.install.installation import NO_DEFAULT_NODE_SELECTOR
 from moorage.sandbox.controllers import WEBHOOKS
 from tests.controller.install.test_installed import SECRET
 from tests.controller.install.tools import ROOT, execute, shell_for, tool

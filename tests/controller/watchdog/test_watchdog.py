@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
 from moorage.cli.app import app
-from moorage.controller.install.manifests import WATCHDOG, Installation, manifests
+from moorage.controller.install.installation import WATCHDOG, Installation, manifests
 from moorage.kube.paths import path
 from moorage.model.errors import InputError
 from moorage.model.tasks import Mode

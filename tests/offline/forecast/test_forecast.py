@@ -4,7 +4,7 @@ from moorage.model.constraints import Constraints, Toleration
 from moorage.model.resources import Resources
 from moorage.model.selectors import ZONE, Requirement, Selector
 from moorage.model.tasks import Access, Claim, Mode, Run, Task
-from moorage.offline.forecast.cluster import GivenCluster
+from moorage.offline.forecast.given_cluster import GivenCluster
 from moorage.offline.forecast.run import forecast_run
 
 SRC = Claim("pvc-1", workspace="src")

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from moorage.cli.app import app
 from moorage.kube.objects import read_quota
 from moorage.kube.paths import path
-from moorage.offline.forecast.cluster import GivenCluster
+from moorage.offline.forecast.given_cluster import GivenCluster
 from tests.offline.assembly.support import core, node
 from tests.tekton.builders import run, task
 

@@ -7,7 +7,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from moorage.cli.audit.reading import Progress, Reading
-from moorage.cli.audit.runs import RunTrace, traces
+from moorage.cli.audit.traces import RunTrace, traces
 from moorage.cli.audit.troubles import Trouble, Troubles
 from moorage.cli.inspection.site import Site
 from moorage.cli.inspection.snapshot import Snapshot

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from moorage.cli.audit.history import History
-from moorage.cli.audit.runs import RunTrace, TaskTrace
+from moorage.cli.audit.traces import RunTrace, TaskTrace
 from moorage.cli.inspection.explain import findings_of
 from moorage.cli.inspection.snapshot import MOORAGE, Snapshot
 from moorage.cli.inspection.timeouts import without_node

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.cli.inspection.findings import Finding, fixes_for, size_of
-from moorage.cli.inspection.nodes import Reason, Verdict, Want, having, verdict, verdicts
+from moorage.cli.inspection.node_verdicts import Reason, Verdict, Want, having, verdict, verdicts
 from moorage.cli.inspection.site import UNFINISHED, peek, peek_all
 from moorage.cli.inspection.snapshot import Snapshot
 from moorage.kube.client import Client

@@ -22,7 +22,7 @@ from moorage.controller.install.commands import (
     selector_of,
     take_over_command,
 )
-from moorage.controller.install.manifests import (
+from moorage.controller.install.installation import (
     ENFORCE,
     KUBELET_PORT,
     NAME,

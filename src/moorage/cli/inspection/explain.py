@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from moorage.cli.inspection.assistant import steered_finding
 from moorage.cli.inspection.findings import Finding, fixes_for, size_of
-from moorage.cli.inspection.nodes import Reason, Verdict, Want, having, verdicts
+from moorage.cli.inspection.node_verdicts import Reason, Verdict, Want, having, verdicts
 from moorage.cli.inspection.site import peek, peek_all
 from moorage.cli.inspection.snapshot import ASSISTANT, MOORAGE, Snapshot
 from moorage.cli.inspection.status import CONTROLLER_DOWN, run_status
@@ -18,8 +18,8 @@ from moorage.kube.paths import path
 from moorage.model import names
 from moorage.model.errors import InputError, Manifest, MoorageError
 from moorage.model.pods import Pod, Role
-from moorage.model.progress import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.resources import PODS, Resources
+from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.wording import listing, scheduler_said
 from moorage.placement.admission.diagnosis import diagnose
 from moorage.placement.admission.request import request_of

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from moorage.cli.inspection.nodes import Reason, Verdict, Want, having
+from moorage.cli.inspection.node_verdicts import Reason, Verdict, Want, having
 from moorage.model.resources import PODS
 from moorage.model.wording import listing
 

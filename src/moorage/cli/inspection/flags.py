@@ -13,7 +13,7 @@ from moorage.controller.install.commands import (
     selector_of,
     take_over_command,
 )
-from moorage.controller.install.manifests import Installation
+from moorage.controller.install.installation import Installation
 from moorage.kube.client import Client
 from moorage.kube.paths import path
 from moorage.model import names

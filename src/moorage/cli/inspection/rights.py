@@ -6,7 +6,7 @@ import msgspec
 
 from moorage.cli.inspection.checks import APPLY_AGAIN, Check, Result
 from moorage.cli.inspection.site import Site
-from moorage.controller.install.manifests import NAME, WATCHDOG, Installation, manifests
+from moorage.controller.install.installation import NAME, WATCHDOG, Installation, manifests
 from moorage.controller.install.rbac import GRANTS, WATCHDOG_GRANTS, Grant, Scope
 from moorage.kube.client import Client
 from moorage.kube.paths import path, plural_of

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from moorage.controller.install.manifests import HOME
+from moorage.controller.install.installation import HOME
 from moorage.controller.options import Options
 from moorage.controller.policy import default_mode
 from moorage.controller.registration import ASSISTANTS_HOOK

@@ -12,7 +12,7 @@ from moorage.kube.client import ApiError, Client
 from moorage.kube.watch import Watch
 from moorage.model.errors import MoorageError
 from moorage.model.pods import Pod, Role
-from moorage.model.progress import PIPELINE_RUN, RunRecord
+from moorage.model.runs import PIPELINE_RUN, RunRecord
 from moorage.placement.node.lifecycle import derive
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.groups import GroupState, RunState, in_turns

@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from moorage.cli.inspection.site import UNFINISHED, Leadership, leadership
-from moorage.controller.install.manifests import CONTROLLER_LABELS, NAME
+from moorage.controller.install.installation import CONTROLLER_LABELS, NAME
 from moorage.kube.client import ApiError, Client
 from moorage.kube.paths import path
 

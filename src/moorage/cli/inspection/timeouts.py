@@ -10,7 +10,7 @@ from moorage.kube.client import ApiError, Client
 from moorage.kube.paths import path
 from moorage.model import names
 from moorage.model.errors import Manifest
-from moorage.model.progress import TASK_RUN, RunRecord
+from moorage.model.runs import TASK_RUN, RunRecord
 from moorage.model.times import format_duration, parse_time
 from moorage.placement.state.groups import RunState
 from moorage.placement.state.urgency import SHARES, Urgency

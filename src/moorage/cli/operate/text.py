@@ -9,7 +9,7 @@ from typer import style
 from moorage.cli.inspection.checks import Check, Result
 from moorage.cli.inspection.explain import Explanation, Place
 from moorage.cli.inspection.findings import Finding
-from moorage.cli.inspection.nodes import Verdict
+from moorage.cli.inspection.node_verdicts import Verdict
 from moorage.cli.inspection.site import Leadership
 from moorage.cli.inspection.snapshot import ASSISTANT, MOORAGE, SCHEDULER
 from moorage.cli.inspection.status import NodeStatus, RunStatus, Status

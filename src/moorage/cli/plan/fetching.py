@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
 from moorage.offline.assembly.fetched import Network
-from moorage.offline.files.cache import cache_folder
+from moorage.offline.files.cache_folder import cache_folder
 from moorage.offline.remote.bases import Bases
 from moorage.offline.remote.cache import Cache
 from moorage.offline.remote.fetcher import Outcome, fetch_all

@@ -12,10 +12,10 @@ from moorage.model.tasks import Mode
 from moorage.model.wording import listed
 from moorage.offline.assembly.environments import Surroundings
 from moorage.offline.assembly.fetched import Network
-from moorage.offline.assembly.runs import Assembly, Predicted, Refused
+from moorage.offline.assembly.predictions import Assembly, Predicted, Refused
 from moorage.offline.files.documents import Document, dig, maps_in
 from moorage.offline.files.errors import FileError
-from moorage.offline.forecast.cluster import GivenCluster
+from moorage.offline.forecast.given_cluster import GivenCluster
 from moorage.offline.forecast.run import Forecast, forecast_run
 
 

@@ -15,7 +15,7 @@ from moorage.model.resources import PODS
 from moorage.model.selectors import ANYWHERE
 from moorage.model.tasks import Access, Claim, Task
 from moorage.model.wording import by_reason, claim_name, counted, listed
-from moorage.offline.forecast.nodes import GroupNodes
+from moorage.offline.forecast.node_fit import GroupNodes
 from moorage.offline.forecast.run import Forecast, GroupForecast
 
 _MOST_REASONS = 6

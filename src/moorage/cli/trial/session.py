@@ -16,9 +16,9 @@ import msgspec
 from moorage.cli.inputs import read_inputs
 from moorage.cli.output import Format, print_data
 from moorage.cli.trial.comparison import Comparison, stand_ins
-from moorage.cli.trial.progress import Progress
 from moorage.cli.trial.remarks import doubt_about
 from moorage.cli.trial.report import as_html, comparison_as_html
+from moorage.cli.trial.status_line import Progress
 from moorage.cli.trial.text import print_comparison, print_timeline
 from moorage.model.errors import InputError, MoorageError, ObjectError
 from moorage.model.tasks import Mode

@@ -7,7 +7,7 @@ import shlex
 
 from msgspec.structs import replace
 
-from moorage.controller.install.manifests import NAME, Installation
+from moorage.controller.install.installation import NAME, Installation
 from moorage.model.errors import Manifest
 
 TAKE_OVER, SELECTOR = "--take-over", "--namespace-selector"

@@ -10,7 +10,7 @@ from moorage.offline.files.creatable import creatable
 from moorage.offline.files.documents import Document, dig
 from moorage.offline.files.kinds import CLUSTER_SCOPED
 from moorage.offline.files.reader import identity
-from moorage.offline.files.settings import mode_in
+from moorage.offline.files.tekton_settings import mode_in
 from moorage.tekton.catalog import SETTINGS, Objects
 
 

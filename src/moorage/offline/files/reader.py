@@ -14,7 +14,7 @@ from moorage.model.schema.json_text import json_as_yaml
 from moorage.model.schema.kinds import type_of
 from moorage.model.schema.limits import Allowance
 from moorage.model.wording import counted, listed
-from moorage.offline.files import placeholders, settings, triggers
+from moorage.offline.files import placeholders, tekton_settings, triggers
 from moorage.offline.files.documents import Document, dig, maps_in, objects_in
 from moorage.offline.files.errors import FileError, UnrelatedError
 from moorage.offline.files.kinds import CLUSTER_SCOPED, DEFINITIONS, RUNS, SANDBOX, is_used, may_bear_on_placement
@@ -54,8 +54,8 @@ class Reader:
             try:
                 if isinstance(document, FileError):
                     raise document
-                if settings.is_tekton_config(document):
-                    derived += settings.config_maps(document)
+                if tekton_settings.is_tekton_config(document):
+                    derived += tekton_settings.config_maps(document)
                 else:
                     written += [self._named(used) for used in self._used(document)]
             except FileError as error:
@@ -214,8 +214,8 @@ def _check(document: Document) -> None:
         check(document.obj, type_of(document.kind))
     except FieldError as error:
         raise document.error(error.path, str(error)) from None
-    if (document.kind, document.name) == ("ConfigMap", settings.FEATURE_FLAGS):
-        settings.mode_in([document])
+    if (document.kind, document.name) == ("ConfigMap", tekton_settings.FEATURE_FLAGS):
+        tekton_settings.mode_in([document])
     if not (document.name or dig(document.obj, "metadata", "generateName")):
         raise document.error(("metadata",), "it has no name. Add metadata.name or metadata.generateName.")
 

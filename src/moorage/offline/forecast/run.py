@@ -14,8 +14,8 @@ from moorage.model.selectors import ANYWHERE, HOSTNAME
 from moorage.model.tasks import Claim, Mode, Run, Task
 from moorage.model.tenants import Quota
 from moorage.model.wording import by_reason, claim_name, listed, tasks_named
-from moorage.offline.forecast.cluster import GivenCluster, Storage
-from moorage.offline.forecast.nodes import GroupNodes, Nodes
+from moorage.offline.forecast.given_cluster import GivenCluster, Storage
+from moorage.offline.forecast.node_fit import GroupNodes, Nodes
 from moorage.offline.forecast.quotas import quota_refusal, quota_warnings
 from moorage.placement.pipeline.graph import Graph
 from moorage.placement.pipeline.groups import Group, groups_of

@@ -7,7 +7,7 @@ import msgspec
 from moorage.model.errors import Manifest
 from moorage.model.schema.checker import without_nulls
 from moorage.model.schema.core import LimitRange
-from moorage.offline.forecast.pods import fill_resources, fill_runtime
+from moorage.offline.forecast.pod_defaults import fill_resources, fill_runtime
 from moorage.tekton.limits import Limits, limits_of
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"

@@ -10,8 +10,8 @@ from moorage.model.autoscaling import Autoscaler, Verdict
 from moorage.model.neighbours import read_labels
 from moorage.model.nodes import DeviceClass, Node
 from moorage.model.pods import Pod, Role
-from moorage.model.progress import PIPELINE_RUN, RunRecord
 from moorage.model.resources import NOTHING, Resources
+from moorage.model.runs import PIPELINE_RUN, RunRecord
 from moorage.model.selectors import Selector
 from moorage.model.storage import Capacity, ClaimKey, StorageClass, Volume, VolumeClaim
 from moorage.model.tasks import Access, Mode

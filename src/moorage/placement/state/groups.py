@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from moorage.model.pods import Pod
-from moorage.model.progress import RunRecord
 from moorage.model.resources import NOTHING, SLOT, Resources
+from moorage.model.runs import RunRecord
 from moorage.model.tasks import Mode, Task
 from moorage.placement.pipeline.graph import Graph
 from moorage.placement.pipeline.groups import groups_of

@@ -8,13 +8,13 @@ from msgspec import structs
 
 from moorage.model.assistant import assistant_name, claim_of_assistant
 from moorage.model.pods import Pod, Role
-from moorage.model.progress import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.resources import SLOT
+from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.tasks import Access, Claim, Mode, Run
 from moorage.placement.settings import Settings
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.groups import UNKNOWN_KIND, Layout, RunState
-from moorage.placement.state.progress import Progress
+from moorage.placement.state.remaining import Progress
 from moorage.placement.state.revise import mispredicted, revise
 
 

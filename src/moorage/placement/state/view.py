@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from moorage.model.pods import Pod
-from moorage.model.progress import RunRecord
 from moorage.model.resources import SLOT
+from moorage.model.runs import RunRecord
 from moorage.model.selectors import ANYWHERE, Selector
 from moorage.model.tasks import Access, Claim, Mode, Task
 from moorage.placement.reconcile import Reconcile

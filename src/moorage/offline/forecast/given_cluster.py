@@ -18,7 +18,7 @@ from moorage.model.storage import ClaimKey
 from moorage.model.tasks import Access, Claim
 from moorage.model.tenants import Quota
 from moorage.offline.forecast.attachments import Attachments, driver_of
-from moorage.offline.forecast.pods import total_limits
+from moorage.offline.forecast.pod_defaults import total_limits
 from moorage.offline.forecast.pools import NodePool
 from moorage.offline.forecast.quotas import charge
 from moorage.offline.forecast.stored import Stored

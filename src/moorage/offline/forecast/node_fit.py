@@ -16,7 +16,7 @@ from moorage.model.resources import SLOT, Resources
 from moorage.model.selectors import ANYWHERE, HOSTNAME, NODE_NAME, NOWHERE, Selector
 from moorage.model.tasks import Access, Claim, Task
 from moorage.model.wording import claim_name
-from moorage.offline.forecast.cluster import GivenCluster, Storage
+from moorage.offline.forecast.given_cluster import GivenCluster, Storage
 from moorage.placement.pipeline.graph import members
 from moorage.placement.state.fit import Cause, Needs, misfit, misfits, shortage
 

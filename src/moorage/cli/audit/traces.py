@@ -9,7 +9,7 @@ from moorage.cli.audit.history import Binding, History, PipelineRunFacts
 from moorage.cli.inspection.snapshot import Snapshot
 from moorage.cli.inspection.task_runs import TaskRunFacts
 from moorage.model.pods import Pod, Role
-from moorage.model.progress import PIPELINE_RUN, RunRecord
+from moorage.model.runs import PIPELINE_RUN, RunRecord
 from moorage.model.tasks import Access
 
 

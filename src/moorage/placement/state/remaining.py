@@ -3,8 +3,8 @@
 from collections import Counter
 
 from moorage.model.pods import Phase, Pod, Role
-from moorage.model.progress import PIPELINE_RUN
 from moorage.model.resources import SLOT
+from moorage.model.runs import PIPELINE_RUN
 from moorage.model.tasks import Mode, Task
 from moorage.placement.pipeline.groups import Group
 from moorage.placement.state.cluster import Cluster

@@ -15,7 +15,7 @@ from moorage.offline.assembly.definitions import Definitions, decoded
 from moorage.offline.assembly.environments import Environments, Surroundings
 from moorage.offline.assembly.fetched import Fetched, Network
 from moorage.offline.assembly.lookup import AS_CODE, Lookup
-from moorage.offline.files import runs
+from moorage.offline.files import implied_runs
 from moorage.offline.files.documents import Document, dig, maps_in
 from moorage.offline.files.doubts import Doubts
 from moorage.offline.files.errors import FileError
@@ -103,16 +103,16 @@ class Assembly:
         outcomes = Outcomes()
         for document in self.documents:
             if document.kind == "PipelineRun":
-                self._add(runs.beside_its_pipeline(runs.unstarted(document), self._pipelines), outcomes)
+                self._add(implied_runs.beside_its_pipeline(implied_runs.unstarted(document), self._pipelines), outcomes)
             elif document.kind == "TaskRun" and task_runs and not _has_ended(document):
-                self._add(runs.unstarted(document), outcomes)
+                self._add(implied_runs.unstarted(document), outcomes)
         # Parents come first, so that a Pipeline that only runs inside another gets no run of its own.
         children = {name for pipeline in self._pipelines for name in _children_of(pipeline)}
         names = {document.name for document in self.documents if document.kind == "PipelineRun"}
         for pipeline in sorted(self._pipelines, key=lambda pipeline: pipeline.name in children):
             if _place(pipeline) not in outcomes.used:
                 name = f"{pipeline.name}-run" if pipeline.name in names else pipeline.name
-                self._add(pipeline.part(runs.run_for(pipeline, name)), outcomes, made_up=True)
+                self._add(pipeline.part(implied_runs.run_for(pipeline, name)), outcomes, made_up=True)
                 outcomes.lone.append(pipeline.name)
         return outcomes
 
@@ -179,7 +179,7 @@ def _has_ended(run: Document) -> bool:
 
 
 def _children_of(pipeline: Document) -> list[str]:
-    refs = (_as_ref(ref) for kind, ref in runs.references(pipeline.obj.get("spec")) if kind == "Pipeline")
+    refs = (_as_ref(ref) for kind, ref in implied_runs.references(pipeline.obj.get("spec")) if kind == "Pipeline")
     return [name for ref in refs if ref for name in names_of(ref)]
 
 
