@@ -1,28 +1,21 @@
 """One JSON object a line, on standard error."""
 
-import json
 import logging
+from typing import Any
+
+from pythonjsonlogger.json import JsonFormatter
 
 from moorage.model.times import format_time
 
-_BUILT_IN = {*vars(logging.makeLogRecord({})), "message", "asctime", "taskName"}
 
-
-class JsonFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": format_time(record.created, micro=True),
-            "level": record.levelname.lower(),
-            "message": record.getMessage(),
-            **{key: value for key, value in vars(record).items() if key not in _BUILT_IN and value is not None},
-        }
-        if record.exc_info:
-            line["trace"] = self.formatException(record.exc_info)
-        return json.dumps(line, default=str)
+class _Formatter(JsonFormatter):
+    def process_log_record(self, log_data: dict[str, Any]) -> dict[str, Any]:
+        head = {"time": format_time(log_data.pop("created"), micro=True), "level": log_data.pop("levelname").lower()}
+        return head | {key: value for key, value in log_data.items() if value is not None}
 
 
 def log_as_json(level: str) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(JsonFormatter())
+    handler.setFormatter(_Formatter(["created", "levelname", "message"], rename_fields={"exc_info": "trace"}))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("moorage").setLevel(level.upper())

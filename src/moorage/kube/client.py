@@ -19,7 +19,6 @@ from moorage.model.errors import Manifest, MoorageError
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
-APPLY_PATCH = "application/apply-patch+yaml"
 PAGE = 500
 # Both as in client-go.
 RETRIES = 10

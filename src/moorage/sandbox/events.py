@@ -1,7 +1,6 @@
 """The `TimedEvent` kind: something that is done to the cluster while the runs are under way."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -120,7 +119,6 @@ class Player:
         self.events = [replace(event) for event in events]
         """Copies, so that a scenario can be played again."""
         self.notes: list[str] = []
-        self.last_over = 0.0
         self._sandbox = sandbox
 
     @property
@@ -166,7 +164,7 @@ class Player:
             await self._kill_controller(spec.lasts or 0)
         else:
             self.notes.append(f"{event.name} did nothing: Moorage was not running.")
-        event.state, self.last_over = "over", time.monotonic()
+        event.state = "over"
 
     def _started(self, task: str) -> PodRecord | None:
         pods = self._sandbox.history.pods.values()

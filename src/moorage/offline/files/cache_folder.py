@@ -1,12 +1,10 @@
 """Where Moorage keeps what it downloads."""
 
 import os
-import sys
 from pathlib import Path
+
+from platformdirs import user_cache_path
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("MOORAGE_CACHE"):
-        return Path(chosen).absolute()
-    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    return Path(os.environ.get("XDG_CACHE_HOME") or usual).expanduser().absolute() / "moorage"
+    return Path(os.environ.get("MOORAGE_CACHE") or user_cache_path("moorage")).absolute()
