@@ -4,9 +4,8 @@ import re
 
 from tests.controller.install.tools import ROOT
 
-PAGES = {
-    str(page.relative_to(ROOT)): page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-}
+FILES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = {str(page.relative_to(ROOT)): page.read_text() for page in FILES}
 
 
 def blocks(page):

@@ -17,7 +17,7 @@ from tests.sandbox.manifests import FOREVER, node, pipeline_run, storage_class, 
 NOT_RUN = {
     r"^docker ": "There is no container engine.",
     r"rollout status": "The sandbox runs no Deployment. `Workloads` starts its command as a process instead.",
-    r"^(git clone|cd |uv tool install|uv sync|pipx? install|curl )": "It needs the network, or writes to $HOME.",
+    r"^(git clone|cd |uv tool install|uv sync|pipx? install|uvx |curl )": "It needs the network, or writes to $HOME.",
     r"\b(pytest|ruff|mypy|lint-imports)\b|\.ci/run": "It is these tests, or runs beside them.",
     r"benchmarks|tests[./]simulation": "It takes minutes, and is run when a figure is measured.",
     r"moorage controller": "It does not end. The sandbox starts it so in every test that has a controller.",
