@@ -173,3 +173,11 @@ def test_group_behind_another_that_waits_moves_soon_and_the_one_in_front_stays()
     assert [name for name in ("second", "third", "fourth") if scene.bound(f"{name}-t1")] == ["third"]
     assert scene.bound("third-t1")[1] == "new"
     assert len(scene.writes("DeletePod anchor")) == 1
+
+
+def test_task_that_waits_for_its_volume_keeps_no_room_from_a_run_that_is_not_moorages():
+    scene = Scene([node("n", 16)], [run("slow", (12, 1)), run("theirs", (8, 1), at=3, claims=(), mode="disabled")])
+    scene.simulation.scheduler._provision = lambda key, node: None
+    scene.world.run(10)
+
+    assert scene.bound("theirs")[0] < 5 and not scene.bound("slow-t0")

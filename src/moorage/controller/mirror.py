@@ -50,8 +50,6 @@ class Mirror:
         self.predictions = Predictions(self.cluster, self.changed.set)
         self.runs = Runs(self.cluster, options.settings, self.predictions)
         self.watches: list[Watch[Any]] = []
-        self.assistant_rules = UNCONSTRAINED
-        """From `default-affinity-assistant-pod-template`."""
         self.gated_since: dict[str, float] = {}
         self.on_new_pod: Callable[[Pod], None] = lambda pod: None
         self._client, self._settings = client, options.settings
@@ -138,7 +136,7 @@ class Mirror:
             self._watch(where, decoder(_assistant_rules), self._rules, "metadata.name=config-defaults", True)
 
     def _rules(self, _: Constraints | None, rules: Constraints | None) -> None:
-        self.assistant_rules = rules or UNCONSTRAINED
+        self.cluster.assistant_rules = rules or UNCONSTRAINED
 
     def _lease(self, _: dict[str, str] | None, notes: dict[str, str] | None) -> None:
         # The leader makes a deleted Lease again, as it was.

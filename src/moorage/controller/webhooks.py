@@ -147,7 +147,8 @@ class Webhooks:
 
     def _keep_in_pool(self, request: _Request, pod: _Pod) -> Patch:
         """A pod that no longer follows its assistant takes over the selector that the cluster gives assistants."""
-        cluster, rules = self._mirror.cluster, self._mirror.assistant_rules
+        cluster = self._mirror.cluster
+        rules = cluster.assistant_rules
         if not rules.node_selector:
             return []
         task, pool = decode_pod("", request.object)[1], dict(rules.node_selector)

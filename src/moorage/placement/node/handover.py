@@ -69,6 +69,7 @@ class Handover:
 
         self._doubt_nominations()
         self._doubt_order()
+        self._doubt_idle_nominations()
         self._lend_to_older_runs_of_others()
         self._lend_to_more_pressed_pods()
         self._admit_waiting_pods()
@@ -134,6 +135,19 @@ class Handover:
                 lambda pod: pod.uid in self.pods, by_deadline(self._view.cluster, berth.waiting)
             )
             self._doubt([pod for pod in after_a_waiting_pod if pod.gated])
+
+    def _doubt_idle_nominations(self) -> None:
+        """A pod that waits for its anchor keeps room as a hold does, for as long as a volume takes. So it lends too."""
+        anchoring = (berth for berth in self._berths if not berth.phase.has(Has.OPEN_GATES))
+        idle = [pod for berth in anchoring for pod in berth.waiting if pod.gated and pod.uid in self.pods]
+
+        def needs_their_room(pod: Pod) -> bool:
+            return pod.demand.fits(self.free_now + demand(idle)) and not pod.demand.fits(self.free_now)
+
+        pods = (pod for pod in self._borrowers(needs_their_room) if is_placed_by_others(self._view, pod))
+        if idle and (pod := next(pods, None)):
+            self._doubt(idle)
+            self._admit(pod)
 
     def _doubt(self, pods: Sequence[Pod]) -> None:
         """Takes back the room of those that have some. They are withdrawn unless they are admitted again."""

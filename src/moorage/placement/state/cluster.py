@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from moorage.model import names
 from moorage.model.autoscaling import Autoscaler, Verdict
+from moorage.model.constraints import UNCONSTRAINED
 from moorage.model.neighbours import read_labels
 from moorage.model.nodes import DeviceClass, Node
 from moorage.model.pods import Pod, Role
@@ -54,6 +55,8 @@ class Cluster:
         """The UID of each PipelineRun."""
         self.assistant_mode = Mode.DISABLED
         """Tekton's flag `coschedule`. It is only read under `--take-over`."""
+        self.assistant_rules = UNCONSTRAINED
+        """From `default-affinity-assistant-pod-template`, likewise."""
         self.policy = Policy()
         self.claim_users: Index[ClaimKey, Pod] = Index()
         self.claim_holders: Index[ClaimKey, Pod] = Index()

@@ -8,10 +8,14 @@ from moorage.model.neighbours import read_labels
 from moorage.model.nodes import Node
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import Resources
+from moorage.model.tasks import Mode
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.fit import refusal
 from moorage.placement.state.groups import GroupState
 from moorage.placement.state.node import NodeState
+
+_KUBERNETES = "node.kubernetes.io/"
+"""Every pod is given tolerations for some of these taints."""
 
 
 def assistants_of(cluster: Cluster, group: GroupState) -> list[Pod]:
@@ -39,12 +43,11 @@ def node_rules(cluster: Cluster, group: GroupState) -> set[Constraints]:
 
 
 def awaits_its_assistant(cluster: Cluster, group: GroupState) -> bool:
-    """Whether an assistant that has not been seen yet may lack a toleration that the tasks have."""
-    owners = (cluster.runs.get(pod.owner) for pod in group.waiting)
-    if not any(owner and owner.steered for owner in owners):
+    """Whether an assistant that has not been seen yet may rule out a node that the waiting tasks allow."""
+    if cluster.assistant_mode is Mode.DISABLED or assistants_of(cluster, group):
         return False
     tolerated = (each.key for pod in group.waiting for each in pod.constraints.tolerations)
-    return any(not key.startswith("node.kubernetes.io/") for key in tolerated) and not assistants_of(cluster, group)
+    return bool(cluster.assistant_rules.node_selector) or any(not key.startswith(_KUBERNETES) for key in tolerated)
 
 
 def can_follow(task: Constraints, requests: Resources, assistant: Constraints, its_nodes: Iterable[Node]) -> bool:

@@ -72,8 +72,11 @@ def _new_volume(
     if not kind.provisions:
         return _with_space(cluster, kind, wanted)
     original = cluster.claims.get(source) if source else None
-    volume = cluster.volumes.get(original.volume) if original else None
-    beside = kind.topology & volume.topology if volume else kind.topology
+    beside = kind.topology
+    if original and original.volume in cluster.volumes:
+        beside &= cluster.volumes[original.volume].topology
+    elif original and original.selected_node:
+        beside &= on_node(cluster, original.selected_node)
     return beside if beside.satisfiable else kind.topology
 
 
