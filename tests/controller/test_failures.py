@@ -349,8 +349,8 @@ async def test_webhook_fails_open_and_only_the_lease_is_written_when_no_run_is_l
     proxy.writes.clear()
     await sandbox.until(lambda: len(proxy.writes) >= 3 and time.monotonic() > began + 1)
     assert set(proxy.writes) == {("PUT", LEASE)}
-    [gate] = (await sandbox.client.get(WEBHOOKS))["webhooks"]
-    assert (gate["failurePolicy"], gate["sideEffects"]) == ("Ignore", "None")
+    gate, parts = (await sandbox.client.get(WEBHOOKS))["webhooks"]
+    assert {(hook["failurePolicy"], hook["sideEffects"]) for hook in (gate, parts)} == {("Ignore", "None")}
     # A kubelet sends all its statuses from one goroutine, so none of them may wait for Moorage.
     assert [(rule["operations"], rule["resources"]) for rule in gate["rules"]] == [(["CREATE"], ["pods"])]
     assert (await scraper.get("/readyz"))[0] == 200

@@ -6,9 +6,9 @@ import pytest
 
 from moorage.model import names
 from moorage.model.selectors import HOSTNAME
+from moorage.sandbox import volumes
 from moorage.sandbox.chores import timestamp
 from moorage.sandbox.names import RESULTS
-from moorage.sandbox.volumes import Volumes
 from tests.controller.support import (
     Scraper,
     build,
@@ -370,7 +370,7 @@ async def test_lent_room_is_taken_back_from_a_pod_that_is_deleted_before_it_is_b
     await sandbox.apply(storage_class(), node("a", "32Gi"), build("old"))
     old = await sandbox.running("clone", run="old")
     # With no volume, the borrower stays nominated.
-    monkeypatch.setattr(Volumes, "_is_asked_for", lambda *_: False)
+    monkeypatch.setattr(volumes, "_is_asked_for", lambda *_: False)
     await sandbox.apply(pipeline_run("young", task("scan", "20Gi", "src")))
     await until_held(sandbox, "12Gi")
     [scan] = sandbox.pods(task="scan")

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations
 
 from moorage.model.pods import Phase, Role
 from moorage.model.resources import NOTHING, SLOT, Resources
@@ -169,15 +168,17 @@ def ancestors(run):
 
 
 def peak(run, pods):
-    """By brute force. `pods` has a task for each pod."""
-    before, tasks, best = ancestors(run), list(dict.fromkeys(pods)), NOTHING
-    for count in range(1, len(tasks) + 1):
-        for chosen in combinations(tasks, count):
-            exclusive = [claim for task in chosen for claim in task.claims if claim.access is Access.ONE_POD]
-            ordered = any(a.name in before[b.name] for a in chosen for b in chosen)
-            if not ordered and len(exclusive) == len(set(exclusive)):
-                one = {task for task in chosen if any(c.access is Access.ONE_POD for c in task.claims)}
-                best |= Resources.total(t.requests * (1 if t in one else pods.count(t)) for t in chosen)
+    """By trying every set of tasks that can run at once. `pods` has a task for each pod."""
+    before, sets = ancestors(run), [()]
+    for task in dict.fromkeys(pods):
+        unordered = (s for s in sets if not any(t.name in before[task.name] or task.name in before[t.name] for t in s))
+        sets += [(*chosen, task) for chosen in unordered]
+    best = NOTHING
+    for chosen in sets:
+        exclusive = [claim for task in chosen for claim in task.claims if claim.access is Access.ONE_POD]
+        if len(exclusive) == len(set(exclusive)):
+            one = {task for task in chosen if any(c.access is Access.ONE_POD for c in task.claims)}
+            best |= Resources.total(t.requests * (1 if t in one else pods.count(t)) for t in chosen)
     return best
 
 

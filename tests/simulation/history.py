@@ -30,17 +30,22 @@ FAMILIES = {crowded_case: 0.2, mixed_case: 0.5, ruled_case: 0.3}
 
 
 def case_of(seed):
+    return install(bare_case_of(seed), random.Random(f"install {seed}"))
+
+
+def bare_case_of(seed):
+    """With the assistant off, and Moorage in every namespace."""
     rng = random.Random(f"case {seed}")
     [family] = rng.choices(list(FAMILIES), FAMILIES.values())
-    return install(family(rng), random.Random(f"install {seed}"))
+    return family(rng)
 
 
-def play(seed, trace=None):
+def play(seed, trace=None, make_case=case_of):
     """Raises Broken, with the seed, where a promise is not kept."""
-    simulation = Simulation(seed, trace)
+    simulation = Simulation(seed, trace, make_case(seed))
     try:
         simulation.play()
-        compare(simulation, partial(case_of, seed), seed)
+        compare(simulation, partial(make_case, seed), seed)
         simulation.finish()
     except Broken as broken:
         raise Broken(f"seed {seed}: promise {broken}. See `python -m tests.simulation --trace {seed}`") from None
@@ -48,8 +53,8 @@ def play(seed, trace=None):
 
 
 class Simulation(Stage):
-    def __init__(self, seed, trace, case=None):
-        super().__init__(case or case_of(seed), random.Random(seed), trace)
+    def __init__(self, seed, trace, case):
+        super().__init__(case, random.Random(seed), trace)
         self.writes, self.flaky_until, self.slow_until = 0, 0, 0
         self.tally, self.withdrawn, self.notified = Tally(), set(), set()
         self.replica, self.planners, self.lease = None, [], {}

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.simulation.facts import Broken
-from tests.simulation.history import play
+from tests.simulation.history import bare_case_of, case_of, play
 from tests.simulation.planted import BUGS
 from tests.simulation.promises import Tally
 
@@ -22,6 +22,16 @@ def test_random_histories_keep_every_promise(first):
     assert tally.runs["moorage"] > tally.runs["assistant"], tally
 
 
+def test_at_least_half_of_the_seeds_play_the_readmes_install():
+    cases = [case_of(seed) for seed in range(1000)]
+    beside = [case for case in cases if case.settings.take_over]
+
+    assert len(beside) >= 500
+    assert sum(any(run.namespace not in case.opted_in for run in case.runs) for case in beside) > 100
+    assert sum(any(mishap == "go_for_good" for _, mishap in case.mishaps) for case in beside) > 50
+    assert sum(bool(case.afterwards) for case in beside) > 400
+
+
 RARE = {
     "a-task-goes-while-another-cannot-be-nominated-yet": 700340,
     "mode-changes-on-a-node-with-no-hold": 701855,
@@ -36,7 +46,7 @@ RARE = {
 @pytest.mark.parametrize("seed", RARE.values(), ids=RARE)
 def test_rare_history_keeps_every_promise_and_places_no_run_over_and_over(seed):
     lines = []
-    play(seed, lambda *words: lines.append(" ".join(map(str, words))))
+    play(seed, lambda *words: lines.append(" ".join(map(str, words))), bare_case_of)
 
     assert 0 < sum(" Placed " in line for line in lines) < 20
 

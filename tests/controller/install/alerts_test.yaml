@@ -1,5 +1,5 @@
 # For `promtool test rules`. Each alert is seen to fire, and to stay quiet on what is routine.
-rule_files: [../../deploy/alerts.yaml]
+rule_files: [../../../deploy/alerts.yaml]
 tests:
   - interval: 1m
     input_series:
