@@ -105,6 +105,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "shared_cluster" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
+            if not item.get_closest_marker("quick"):
+                item.add_marker(pytest.mark.extended)
     items.sort(key=lambda item: ("shared_cluster" in item.fixturenames, "own_cluster" in item.fixturenames))
 
 

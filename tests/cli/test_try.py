@@ -58,6 +58,7 @@ class Command:
             return False
 
 
+@pytest.mark.quick
 def test_demo_keeps_the_room_from_its_rival_and_writes_json_and_a_report(own_cluster, tmp_path):
     command = Command(tmp_path, "--demo", "-o", "json", "--report", "report.html", "--binaries", own_cluster)
 
@@ -83,7 +84,6 @@ def test_run_that_cannot_proceed_exits_1_with_the_reason(own_cluster, tmp_path):
     assert "The files have no Nodes" in command.err
 
 
-@pytest.mark.extended
 def test_task_that_hangs_on_a_made_up_result_is_not_passed_over_in_silence(own_cluster, tmp_path):
     command = Command(tmp_path, RESULT_GUARD, "--binaries", own_cluster)
 
@@ -92,7 +92,6 @@ def test_task_that_hangs_on_a_made_up_result_is_not_passed_over_in_silence(own_c
     assert command.out.endswith("A real run may differ, since the when or matrix of task huge read a made-up value.\n")
 
 
-@pytest.mark.extended
 def test_strict_fails_a_trial_that_a_made_up_result_decided(own_cluster, tmp_path):
     command = Command(tmp_path, RESULT_GUARD, "--strict", "-o", "json", "--binaries", own_cluster)
 
@@ -104,7 +103,6 @@ def test_strict_fails_a_trial_that_a_made_up_result_decided(own_cluster, tmp_pat
     assert [skip["task"] for skip in run["skipped"]] == ["huge"] and "A real run may differ" in command.err
 
 
-@pytest.mark.extended
 def test_no_task_of_a_fan_out_is_refused_by_the_scheduler(own_cluster, tmp_path):
     command = Command(tmp_path, TESTS / "controller/fan-out.yaml", "-o", "json", "--binaries", own_cluster)
 
@@ -112,7 +110,6 @@ def test_no_task_of_a_fan_out_is_refused_by_the_scheduler(own_cluster, tmp_path)
     assert [pod["unschedulable"] for pod in json.loads(command.out)["pods"] if pod["role"] == "task"] == [""] * 7
 
 
-@pytest.mark.extended
 def test_compare_plays_both_sides_and_only_moorage_gets_the_flags(own_cluster, tmp_path):
     file = write(tmp_path, node("n1"), pipeline_run("r", task("copy", "1Gi", ["from", "to"])))
     options = "--compare", "--always-scout", "-o", "json", "--report", "report.html", "--binaries", own_cluster

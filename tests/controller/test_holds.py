@@ -42,6 +42,7 @@ async def finish_in_turn(sandbox, *tasks):
         sandbox.finish(await sandbox.running(name))
 
 
+@pytest.mark.quick
 async def test_room_is_held_from_the_kubelets_warning(sandbox, controller):
     await sandbox.apply(storage_class(), node("a", "32Gi"), chain("20Gi", None, "20Gi"))
     first = await sandbox.running("t0")

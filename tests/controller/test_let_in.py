@@ -26,6 +26,7 @@ def may(verb, resource, where, home="default"):
 
 
 @pytest.mark.parametrize("workspace", ["src", ()], ids=["behind-its-assistant", "with-no-claim"])
+@pytest.mark.quick
 async def test_run_of_another_namespace_gets_held_room_at_once(sandbox, workspace):
     """The hold has all the node, a higher priority, and no leave to lend."""
     await beside(sandbox, Mode.WORKSPACES, "--overcommit=1")

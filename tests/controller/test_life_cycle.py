@@ -1,10 +1,13 @@
 """However Tekton ends a run, nothing of Moorage's is left."""
 
+import pytest
+
 from moorage.model import names
 from tests.controller.support import build, nodes_of, nothing_left, refused, run_path, succeed, until_held, waiting
 from tests.sandbox.manifests import FOREVER, namespace, node, pipeline_run, pod, storage_class, task
 
 
+@pytest.mark.quick
 async def test_retry_keeps_its_room(sandbox, controller):
     flaky = task("flaky", "20Gi", "src", seconds=FOREVER, retries=1)
     await sandbox.apply(storage_class(), node("a", "32Gi"), pipeline_run("run", flaky))

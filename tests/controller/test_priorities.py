@@ -60,6 +60,7 @@ async def test_urgent_run_goes_where_it_need_preempt_nothing(sandbox, controller
 
 
 @pytest.mark.parametrize("victim", ["task", "pod"])
+@pytest.mark.quick
 async def test_held_room_makes_neither_the_assistant_nor_a_free_task_preempt(sandbox, victim):
     await sandbox.switch_assistant(Mode.WORKSPACES)
     await sandbox.start_controller("--take-over")

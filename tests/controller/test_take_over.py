@@ -60,6 +60,7 @@ async def webhook_applies(sandbox, expected):
 
 
 @pytest.mark.parametrize("mode", [Mode.WORKSPACES, Mode.PIPELINERUNS, Mode.ISOLATE])
+@pytest.mark.quick
 async def test_run_gets_its_node_and_its_room_in_each_of_the_assistants_modes(sandbox, mode):
     await start(sandbox, node("small", "16Gi", cpu="64"), node("large", "32Gi"), mode=mode)
     await sandbox.apply(build())

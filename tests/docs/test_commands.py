@@ -63,7 +63,7 @@ class Operator:
 
 @pytest.mark.parametrize(
     "other",
-    [pytest.param("helm ", id="kubectl"), pytest.param("moorage manifests", id="helm", marks=pytest.mark.extended)],
+    [pytest.param("helm ", id="kubectl"), pytest.param("moorage manifests", id="helm")],
 )
 async def test_a_run_outlives_the_upgrade_and_removal_that_the_manual_gives(sandbox, tmp_path, other):
     operator = Operator(sandbox, await shell_for(sandbox, tmp_path), workplace(tmp_path))

@@ -13,7 +13,6 @@ from tests.reported.demands import CHECKS, MUST
 from tests.sandbox.trials import check_claims, scenario_from
 
 
-@pytest.mark.extended
 @pytest.mark.parametrize("file", cases.FILES, ids=lambda file: file.stem)
 async def test_reported_case(sandbox, tmp_path, file):
     case = cases.read(file.read_text())

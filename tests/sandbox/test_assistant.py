@@ -1,13 +1,10 @@
 """The stand-in's Affinity Assistant places runs as Tekton's does, faults included."""
 
-import pytest
-
 from moorage.kube.paths import path
 from moorage.sandbox import stall
 from tests.sandbox.manifests import claim, node, pipeline_run, pod, task
 from tests.sandbox.trials import event, play
 
-pytestmark = pytest.mark.extended
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 

@@ -2,13 +2,9 @@
 
 import json
 
-import pytest
-
 from moorage.sandbox import names
 from tests.sandbox.manifests import node, pipeline_run, task
 from tests.sandbox.trials import play
-
-pytestmark = pytest.mark.extended
 
 
 def when(text, value="yes"):

@@ -15,7 +15,7 @@ from tests.sandbox.manifests import pod
 from tests.sandbox.trials import check_claims, event, own_kind, play
 
 SCENARIOS = sorted((Path(__file__).parents[1] / "scenarios").glob("*.yaml"))
-ALWAYS = {"cordon", "multi-arch", "read-write-many", "stolen-room", "two-claims"}
+QUICK = {"cordon", "multi-arch", "read-write-many", "stolen-room", "two-claims"}
 USUAL_SCALE = 0.15
 # Where tasks have to overlap, they must outlast the scheduler's one-second look at new volumes.
 SCALES = {"cordon": 0.3, "isolate-autoscaler": 0.6, "shared-cache": 0.6, "read-write-many": 0.6, "stolen-room": 0.4}
@@ -100,7 +100,7 @@ def cases():
         named = re.search(r"^# Event \((\w+)\)", file.read_text(), re.MULTILINE)
         name = named[1] if named else None
         for flavour in ("cluster-autoscaler", "karpenter") if name == "autoscale" else ("",):
-            marks = () if file.stem in ALWAYS else pytest.mark.extended
+            marks = pytest.mark.quick if file.stem in QUICK else ()
             yield pytest.param(file, name, flavour, id=f"{file.stem} {flavour}".strip(), marks=marks)
 
 
@@ -118,4 +118,4 @@ async def test_scenario(sandbox, tmp_path, file, event_name, flavour):
 
 
 def test_every_further_demand_belongs_to_a_scenario():
-    assert {*MUST, *SCALES, *ALWAYS} <= {file.stem for file in SCENARIOS}
+    assert {*MUST, *SCALES, *QUICK} <= {file.stem for file in SCENARIOS}

@@ -11,8 +11,6 @@ from moorage.sandbox.standin.conditions import condition_of
 from moorage.tekton.claims import template_claim_name
 from tests.sandbox.manifests import FOREVER, node, pipeline_run, storage_class, task
 
-pytestmark = pytest.mark.extended
-
 TASK_RUNS = path("tekton.dev/v1", "taskruns", "default")
 CUSTOM_RUNS = path("tekton.dev/v1beta1", "customruns", "default")
 REQUESTS = path("resolution.tekton.dev/v1beta1", "resolutionrequests", "default")

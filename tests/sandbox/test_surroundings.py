@@ -9,7 +9,6 @@ from moorage.sandbox import names
 from tests.sandbox.manifests import ANYWHERE, FOREVER, claim, namespace, node, pipeline_run, pod, storage_class, task
 from tests.sandbox.trials import event, own_kind, play
 
-pytestmark = pytest.mark.extended
 PROXY = {"name": "proxy", "image": "busybox", "resources": {"requests": {"cpu": "250m"}}}
 
 

@@ -12,7 +12,7 @@ from tests.simulation.promises import Tally
 SLICE = 250
 
 
-@pytest.mark.parametrize("first", range(0, SLICE, 50))
+@pytest.mark.parametrize("first", [0, *(pytest.param(n, marks=pytest.mark.extended) for n in range(50, SLICE, 50))])
 def test_random_histories_keep_every_promise(first):
     tally = Tally()
     for seed in range(first, first + 50):

@@ -7,6 +7,7 @@ from tests.cli.inspection.commands import data, run, tenant, text, told
 from tests.sandbox.manifests import FOREVER, claim, namespace, node, pipeline_run, pod, storage_class, task
 
 
+@pytest.mark.quick
 async def test_runs_under_moorage_show_their_room_and_their_waits(sandbox, controller):
     reader = await tenant(sandbox, "ci")
     await sandbox.apply(node("small"), node("large", "32Gi"), node("off", "64Gi"), storage_class())

@@ -108,7 +108,6 @@ async def test_a_run_gets_past_its_own_hold_by_the_watchdogs_rights_alone_and_in
     assert max(waiting_megabytes, watchdog.megabytes) < 100
 
 
-@pytest.mark.extended
 async def test_a_stale_hold_keeps_out_no_run_of_another_namespace(sandbox, watchdog):
     await beside(sandbox, watchdog, node("only"))
     await sandbox.apply(namespace("others"), build(size="7Gi"))
@@ -123,7 +122,6 @@ async def test_a_stale_hold_keeps_out_no_run_of_another_namespace(sandbox, watch
     await succeed(sandbox, "run", "next")
 
 
-@pytest.mark.extended
 async def test_an_assistant_that_had_no_node_yet_is_let_go(sandbox, watchdog):
     await beside(sandbox, watchdog, node("only"))
     await sandbox.apply(pipeline_run("run", task("clone", seconds=FOREVER), task("compile", "1Gi", "src", "clone")))
@@ -136,7 +134,7 @@ async def test_an_assistant_that_had_no_node_yet_is_let_go(sandbox, watchdog):
     assert any(line.get("what") == "assistant" for line in watchdog.said("released"))
 
 
-@pytest.mark.parametrize("mode", [Mode.WORKSPACES, pytest.param(Mode.PIPELINERUNS, marks=pytest.mark.extended)])
+@pytest.mark.parametrize("mode", [Mode.WORKSPACES, Mode.PIPELINERUNS])
 async def test_a_queued_run_goes_on_under_the_assistant_with_all_its_pods_on_one_node(sandbox, watchdog, mode):
     names = ["a", "b", "c"]
     await beside(sandbox, watchdog, *map(node, names), mode=mode)
@@ -156,7 +154,6 @@ async def test_a_queued_run_goes_on_under_the_assistant_with_all_its_pods_on_one
     assert not sandbox.runs(name="run")[0].waiting
 
 
-@pytest.mark.extended
 async def test_it_frees_a_pod_that_is_gated_late_and_leaves_a_leader_that_returns_alone(sandbox, watchdog):
     await beside(sandbox, watchdog, node("only"))
     await sandbox.apply(build(size="10Gi"))
@@ -178,7 +175,6 @@ async def test_it_frees_a_pod_that_is_gated_late_and_leaves_a_leader_that_return
     assert (await watchdog.metric("releasing"), await watchdog.metric("steps_total")) == (0, steps)
 
 
-@pytest.mark.extended
 async def test_a_release_that_is_under_way_ends_when_a_leader_returns(sandbox, watchdog):
     await sandbox.apply(namespace("moorage-system"), pod("gated", schedulingGates=GATE))
     await watchdog.start(1, "--namespace=moorage-system")
@@ -212,7 +208,6 @@ async def outlasts(sandbox, seconds, lease=LEASE):
     await sandbox.until(renewed)
 
 
-@pytest.mark.extended
 async def test_neither_a_fail_over_nor_an_upgrade_nor_a_restart_sets_it_off(sandbox, watchdog):
     await beside(sandbox, watchdog, node("only"), patience=10)
     await sandbox.apply(build(size="10Gi"))
@@ -239,7 +234,6 @@ async def is_replaced(sandbox, leader):
     return await leader_of(sandbox.plane) not in ("", leader)
 
 
-@pytest.mark.extended
 async def test_an_outage_of_the_api_server_does_not_set_it_off(sandbox, watchdog):
     await beside(sandbox, watchdog, node("only"), patience=10)
 
@@ -251,7 +245,6 @@ async def test_an_outage_of_the_api_server_does_not_set_it_off(sandbox, watchdog
     assert watchdog.said("no replica leads") == []
 
 
-@pytest.mark.extended
 async def test_with_no_namespace_given_it_waits_for_the_lease_and_then_acts_though_that_is_deleted(sandbox, watchdog):
     await watchdog.start(1)
     # A controller in another namespace, whose gates are not this watchdog's to lift.
