@@ -4,7 +4,7 @@ import pytest
 
 from moorage.model.pods import Role
 from tests.placement.scene import Scene, change, node, run
-from tests.simulation.cases import size
+from tests.simulation.cases import Helper, size
 
 
 def timed(case, **timeouts):
@@ -181,3 +181,12 @@ def test_task_that_waits_for_its_volume_keeps_no_room_from_a_run_that_is_not_moo
     scene.world.run(10)
 
     assert scene.bound("theirs")[0] < 5 and not scene.bound("slow-t0")
+
+
+def test_runs_own_pod_goes_before_a_task_that_only_waits_for_another_to_wind_down():
+    case = change(run("r", (6, 1), (12, 40), (1, 2)), "t2", after=("t0",))
+    case.helper = Helper("t2", "t2", size(8))
+    scene = Scene([node("n", 16)], [case])
+    scene.world.run(20)
+
+    assert scene.bound("helper")[0] < scene.bound("r-t1")[0]

@@ -105,7 +105,9 @@ class Facts:
         return {stay.node} if stay else set()
 
     def pool(self, node):
-        return node.allocatable - total(pod for pod in self.world.on(node.name) if self._lasts(pod))
+        """A run's helper counts from when it is nominated, since Moorage has then given it the room."""
+        helpers = (p for p in self.world.pods.values() if p.namespace == "builders" and p.nominated == node.name)
+        return node.allocatable - total([*filter(self._lasts, self.world.on(node.name)), *helpers])
 
     def _lasts(self, pod):
         """A pod that missed the gate may never start, where another pod has its claim on another node."""

@@ -158,6 +158,7 @@ class Room:
         if stay is None or stay.node != node or stay.lapsed:
             in_turns = node not in self._roomy.get(group, ()) or (stay is not None and stay.in_turns)
             self.stays[group] = Stay(node, self.world.now, in_turns)
+            self._note_if_it_has_to_move(group, self.stays[group])
 
     def owed(self, group, node):
         """The room that the group may count on there, and why that is less than its peak where it is."""
@@ -227,6 +228,7 @@ class Room:
         # One that was sent there before the other group came has taken nothing from it.
         owed = Resources.total(self.owed(g, node)[0] for g, stay in stays.items() if stay.since < pod.created)
         lower = (other for other in self.world.on(node.name) if other.role is Role.TASK and not other.ending)
+        lower = (other for other in lower if self.facts.run_of(other).uid not in self.facts.foreign)
         left = self.facts.pool(node) - total(other for other in lower if other.priority <= pod.priority)
         taken = (owed - (left - pod.demand)) & pod.requests
         message = f"2: {pod.name} takes {taken} of the room of a higher priority on {node.name}"
@@ -250,7 +252,10 @@ class Room:
             # While a pod is let onto the node, the holds leave the room that it needs open.
             return freed.when <= handled or ((warned or wanted) and let_in <= freed.handled)
 
-        return total(freed.pod for freed in self._freed if freed.node == node and not was_covered(freed))
+        # They also leave open the room of an assistant that the scheduler has yet to bind.
+        assistants = (p for p in self.world.pods.values() if p.role is Role.ASSISTANT and not p.node)
+        coming = total(pod for pod in assistants if pod.pinned == f"host-{node}")
+        return coming + total(freed.pod for freed in self._freed if freed.node == node and not was_covered(freed))
 
     def _was_not_moorages_doing(self, freed):
         return (freed.pod.uid, freed.when) not in self.simulation.withdrawn

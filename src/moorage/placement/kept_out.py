@@ -8,7 +8,7 @@ from moorage.model import names
 from moorage.model.autoscaling import KARPENTER
 from moorage.model.constraints import Constraints
 from moorage.model.pods import Pod, Role
-from moorage.model.resources import NOTHING
+from moorage.model.resources import NOTHING, Resources
 from moorage.model.runs import RunRecord
 from moorage.model.selectors import HOSTNAME, Selector
 from moorage.model.tasks import Claim
@@ -56,7 +56,8 @@ def _holders(view: View, pod: Pod) -> dict[str, list[Berth]]:
     needs, found = Needs(frozenset([pod.constraints])), {}
     for name in view.ledger.on_node:
         node = view.cluster.node_state(name)
-        if node.holds and is_kept_out(pod, node, node.free) and not misfit(node, needs):
+        promised = Resources.total(other.demand for other in node.pods.values() if other.gated)
+        if (node.holds or promised) and is_kept_out(pod, node, node.free, promised) and not misfit(node, needs):
             found[name] = [
                 berth for berth in view.ledger.on_node[name] if berth.held and berth.priority >= pod.priority
             ]

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from moorage.model.pods import Pod, Role
-from moorage.model.resources import Resources
+from moorage.model.resources import NOTHING, Resources
 from moorage.placement.backoff import Attempt
+from moorage.placement.node.holds import slots_are_short
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.groups import floor_of
 from moorage.placement.state.ledger import Berth
@@ -29,6 +30,8 @@ def assistants_to_send(
             reconcile.requeue_after(RECHECK)
             left = node.pool - lasting - pod.demand
             has_room = pod.demand.fits(free) and all(floor_of(each.tasks).fits(left) for each in berths)
+            # The last pod slots are for tasks and their holds.
+            has_room &= not slots_are_short(free, NOTHING)
             is_welcome = has_room and can_run(view.cluster, pod, node) and not is_repelled(view, pod, node)
             if is_welcome and _can_have_claims(view, pod, berth):
                 free, lasting = free - pod.demand, lasting + pod.demand

@@ -15,7 +15,7 @@ from moorage.model.storage import ClaimKey
 from moorage.model.tasks import Access
 from moorage.placement.backoff import Attempt
 from moorage.placement.node.assistants import assistants_to_send
-from moorage.placement.node.pending import borrowers, borrowers_in, is_placed_by_others, was_just_tried
+from moorage.placement.node.pending import awaited, borrowers, borrowers_in, is_placed_by_others, was_just_tried
 from moorage.placement.reasons import Reason, Wait
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.fit import is_kept_out
@@ -61,6 +61,8 @@ class Handover:
         """By group."""
         self.crowded_out: Pod | None = None
         """A pod that does not fit though no task is on the node."""
+        self.awaited: list[Pod] = []
+        """Pods that a run may be waiting for, and that get their room here."""
         self._in_doubt: list[Pod] = []
         self._preempting: set[str] = set()
         self._admitted: list[Pod] = []
@@ -69,6 +71,7 @@ class Handover:
 
         self._doubt_nominations()
         self._doubt_order()
+        self._let_in_awaited_pods()
         self._doubt_idle_nominations()
         self._lend_to_older_runs_of_others()
         self._lend_to_more_pressed_pods()
@@ -135,6 +138,22 @@ class Handover:
                 lambda pod: pod.uid in self.pods, by_deadline(self._view.cluster, berth.waiting)
             )
             self._doubt([pod for pod in after_a_waiting_pod if pod.gated])
+
+    def _let_in_awaited_pods(self) -> None:
+        """They go before gated tasks, which the scheduler would not have kept room for. Each is nominated, so that no
+        rival gets the room, and so that only one node makes way."""
+        node, reconcile = self._node, self._reconcile
+        for pod in awaited(self._view, node):
+            if pod.nominated:
+                self.awaited += [] if reconcile.lasted(Timer.UNBLOCKED, True, pod.uid) else [pod]
+                continue
+            waiting = (other for berth in self._berths for other in berth.waiting)
+            gated = [other for other in waiting if other.gated and other.uid in self.pods]
+            if is_kept_out(pod, node, self.free_now, demand(gated)) and not was_just_tried(pod, node, reconcile):
+                self._doubt([] if pod.demand.fits(self.free_now) else gated)
+                self.awaited.append(pod)
+                self._pool -= pod.demand
+                self.free_soon = self._pool - demand(self.pods.values())
 
     def _doubt_idle_nominations(self) -> None:
         """A pod that waits for its anchor keeps room as a hold does, for as long as a volume takes. So it lends too."""

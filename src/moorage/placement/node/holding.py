@@ -19,9 +19,9 @@ from moorage.model.resources import NOTHING, PODS, SLOT, Resources
 from moorage.placement.backoff import Attempt
 from moorage.placement.node.handover import Handover, Release, demand
 from moorage.placement.node.holds import Refit, Want, footprint, refit, slots_are_short
-from moorage.placement.node.pending import awaited, bystanders, rivals, was_just_tried
+from moorage.placement.node.pending import bystanders, rivals
 from moorage.placement.reconcile import Reconcile
-from moorage.placement.state.fit import is_kept_out, lacks_room
+from moorage.placement.state.fit import lacks_room
 from moorage.placement.state.ledger import Berth
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.view import View
@@ -56,15 +56,13 @@ class Holding:
 
         at_once = handover.release(postpone=False)
         self.release = handover.release(postpone=True) if self._must_postpone(at_once) else at_once
-        helpers = self._awaited()
-        unsent = [pod for pod in helpers if not pod.nominated]
-        nominees = (*self.release.nominees, *unsent)
+        nominees = (*self.release.nominees, *(pod for pod in handover.awaited if not pod.nominated))
         self.nominees = [pod for pod in nominees if not reconcile.paused(Attempt.NOMINATION, pod.uid)]
-        others_pods = self._bystanders(handover.free_now - demand(unsent), helpers)
-        self.incoming = [*self._to_be_bound(), *helpers, *others_pods]
+        others_pods = self._bystanders()
+        self.incoming = [*self._to_be_bound(), *handover.awaited, *others_pods]
         """The pods that the holds must make way for."""
         self._asked_for = demand(self.incoming) + new_anchors
-        self._free = self.release.free - demand([*unsent, *others_pods])
+        self._free = self.release.free - demand(others_pods)
         self.refit, *others = (self._refit(name, new_anchors) for name in self._schedulers)
         for other in others:
             self.refit.extend(other)
@@ -100,22 +98,12 @@ class Holding:
         cluster, name = self._view.cluster, self._node.name
         return [pod for pod in self.release.going if pod.gated or not is_being_provisioned(cluster, pod, name)]
 
-    def _awaited(self) -> list[Pod]:
-        """Each is nominated, so that no rival gets the room, and so that only one node makes way."""
-        node, reconcile, free, found = self._node, self._reconcile, self._handover.free_now, list[Pod]()
-        for pod in awaited(self._view, node):
-            if pod.nominated:
-                found += [] if reconcile.lasted(Timer.UNBLOCKED, True, pod.uid) else [pod]
-            elif is_kept_out(pod, node, free) and not was_just_tried(pod, node, reconcile):
-                free -= pod.demand
-                found.append(pod)
-        return found
-
-    def _bystanders(self, free: Resources, but: list[Pod]) -> list[Pod]:
+    def _bystanders(self) -> list[Pod]:
         """One that the scheduler does not bind in time must be refused for some other reason as well."""
         # A hold takes a pod slot of its own.
         needed = self._unmet | SLOT if any(berth.held for berth in self._berths) else NOTHING
-        counted, found = {*self._handover.pods, *(pod.uid for pod in but)}, list[Pod]()
+        handover = self._handover
+        counted, free, found = {*handover.pods, *(pod.uid for pod in handover.awaited)}, handover.free_now, list[Pod]()
         for pod in bystanders(self._view.cluster, self._node, free - needed, counted):
             if pod.demand.fits(free - needed) and not self._reconcile.lasted(Timer.UNBLOCKED, True, pod.uid):
                 free -= pod.demand

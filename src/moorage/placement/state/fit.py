@@ -103,9 +103,9 @@ def lacks_room(pod: Pod) -> bool:
     return "Insufficient" in pod.refused or "Too many pods" in pod.refused
 
 
-def is_kept_out(pod: Pod, node: NodeState, free: Resources) -> bool:
-    """Whether it fits the node's free room, but not beside the holds."""
-    return pod.demand.fits(free) and not pod.demand.fits(free - node.held_against(pod))
+def is_kept_out(pod: Pod, node: NodeState, free: Resources, promised: Resources = NOTHING) -> bool:
+    """Whether it would fit but for the holds, and for the room that is `promised` to gated tasks."""
+    return pod.demand.fits(node.pool & (free + promised)) and not pod.demand.fits(free - node.held_against(pod))
 
 
 def shortage(wanted: Resources, room: Resources) -> str | None:
