@@ -168,9 +168,13 @@ class Promises:
         # Pods of a run that can never finish keep their share of a quota.
         hopeless = {run.case.namespace for run in stuck if not self.could_finish(run)}
         hopeless &= self.simulation.case.quota.keys()
-        for run in (run for run in stuck if run.uid not in self.facts.foreign):
+        for run in (run for run in stuck if not self._is_the_assistants(run)):
             excused = not self.could_finish(run) or run.case.namespace in hopeless or self._was_torn_apart(run)
             require(excused, f"3: {run.case.name} could finish, but waits: {run.record.waiting}")
+
+    def _is_the_assistants(self, run):
+        is_handed_back = self.simulation.case.settings.take_over and self.facts.mode_of(run) is Mode.DISABLED
+        return is_handed_back or run.uid in self.facts.foreign
 
     def _was_torn_apart(self, run):
         """With no gate, tasks that share a claim went to two nodes. Moorage deletes no pod that has been bound."""

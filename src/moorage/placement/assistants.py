@@ -5,10 +5,8 @@ to it, and so stay with their run. One that has no such node waits behind its ga
 """
 
 from moorage.model.pods import Pod
-from moorage.model.resources import NOTHING
 from moorage.model.tasks import Mode
 from moorage.placement.node.assistants import is_repelled
-from moorage.placement.node.holds import slots_are_short
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.groups import RunState
 from moorage.placement.state.phases import Has
@@ -28,10 +26,10 @@ def reconcile_assistant(view: View, pod: Pod, state: RunState | None, reconcile:
     group = next((group for group in state.groups if serves(pod, group)), None)
     berth = view.ledger.berths.get(group.id) if group else None
     is_followed = any(task.steered for task in state.pods)
-    if berth and berth.phase.has(Has.OLD_ANCHOR):
+    # One of a parked group keeps no room either, unless a task follows it.
+    if berth and berth.phase.has(Has.OLD_ANCHOR if is_followed else Has.HOLD):
         node = view.cluster.node_state(berth.node)
         is_misplaced = pod.pinned != node.hostname or is_repelled(view, pod, node) or view.is_in_the_way(pod, berth)
-        is_misplaced |= not berth.phase.has(Has.HOLD) and slots_are_short(node.free, NOTHING)
         reconcile.writes += [DeletePod(pod)] if is_misplaced and not pod.gated else []
     elif state.mode is Mode.DISABLED or not view.settings.take_over or is_followed:
         reconcile.writes += [_let_go(view, pod, state)] if pod.gated else []

@@ -24,7 +24,8 @@ def assistants_to_send(
     """`free` is the room that no pod has or was promised."""
     lasting = Resources.total(other.demand for other in node.pods.values() if other.role is not Role.TASK)
     for berth in berths if view.cluster.assistants else ():
-        for pod in assistants_of(view.cluster, berth.group) if berth.phase is not GroupPhase.ANCHORING else ():
+        is_settled = berth.phase in (GroupPhase.ACTIVE, GroupPhase.IDLE)
+        for pod in assistants_of(view.cluster, berth.group) if is_settled else ():
             if not pod.gated or pod.deleting or reconcile.paused(Attempt.PIN, pod.uid):
                 continue
             reconcile.requeue_after(RECHECK)

@@ -18,7 +18,7 @@ from moorage.placement.node.assistants import assistants_to_send
 from moorage.placement.node.pending import awaited, borrowers, borrowers_in, is_placed_by_others, was_just_tried
 from moorage.placement.reasons import Reason, Wait
 from moorage.placement.reconcile import Reconcile
-from moorage.placement.state.fit import is_kept_out
+from moorage.placement.state.fit import is_kept_out, lacks_room
 from moorage.placement.state.ledger import Berth
 from moorage.placement.state.neighbours import Skew, older_with_the_same_spread
 from moorage.placement.state.node import NodeState
@@ -49,7 +49,9 @@ class Handover:
         own = {berth.group.id for berth in berths}
         anchors = (anchor for berth in berths if (anchor := berth.group.anchor) and anchor.live)
         assistants = (pod for berth in berths for pod in view.cluster.assistants_in(berth.group.run.uid))
-        sent = [*anchors, *(pod for pod in assistants if pod.live and pod.demand.fits(node.free))]
+        # Holds would make way in vain, and for good, for one that something else keeps out.
+        assistants = (pod for pod in assistants if pod.live and (lacks_room(pod) or not pod.refused))
+        sent = [*anchors, *(pod for pod in assistants if pod.demand.fits(node.free))]
         here = [*node.pods.values(), *(pod for pod in sent if pod.pinned == node.hostname)]
         here = [pod for pod in here if pod.uid not in recalled and not (pod.role is Role.SCOUT and pod.group in own)]
 

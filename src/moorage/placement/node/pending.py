@@ -42,7 +42,13 @@ def rivals(cluster: Cluster, node: NodeState, berths: Sequence[Berth], ceiling: 
 
 def bystanders(cluster: Cluster, node: NodeState, unneeded: Resources, but: Container[str]) -> Iterator[Pod]:
     """One pod of each shape. `unneeded` is the room that is free now and that no group needs."""
-    return _pending(cluster, node, lambda pod: lacks_room(pod) and pod.demand.fits(unneeded), but)
+
+    def is_bystander(pod: Pod) -> bool:
+        # A scout of full size may be there to keep off this node, and its group can come without it.
+        is_scout = pod.role is Role.SCOUT and bool(pod.requests["cpu"] or pod.requests["memory"])
+        return lacks_room(pod) and pod.demand.fits(unneeded) and not is_scout
+
+    return _pending(cluster, node, is_bystander, but)
 
 
 def borrowers(view: View, node: NodeState, may_fit: Callable[[Pod], bool]) -> Iterator[Pod]:
