@@ -85,7 +85,7 @@ BUGS = {
     "lends-anything": Bug(2, lending, "_may_lend", _returns(True), 149),
     "held-room-unprotected": Bug(2, handover.Handover, "_protected", _returns(NOTHING), 1),
     "no-anchor": Bug(2, lifecycle, "anchor_overhead", _returns(NOTHING), 1),
-    "no-early-hold": Bug(2, holding, "rivals", _returns([]), 3566),
+    "no-early-hold": Bug(2, holding, "rivals", _returns([]), 186),
     "warning-ignored": Bug(2, cluster.Cluster, "apply", _deaf_to_warnings, 115),
     "withdrawals-uncovered": Bug(2, steps._Steps, "_change_holds", _withdraws_first, 1427),
     "hold-never-shrinks": Bug(3, holding, "refit", _never_shrinks, 1),
