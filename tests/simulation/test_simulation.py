@@ -51,6 +51,13 @@ def test_rare_history_keeps_every_promise_and_places_no_run_over_and_over(seed):
     assert 0 < sum(" Placed " in line for line in lines) < 20
 
 
+def test_returning_leader_serves_pods_that_a_release_pinned_with_one_exclusive_claim():
+    lines = []
+    play(4001560, lambda *words: lines.append(words[1:3]))
+
+    assert ("bound", "r3-t1-0-pod") in lines
+
+
 def test_a_seed_gives_the_same_history_in_every_process():
     def trace(hash_seed):
         command = [sys.executable, "-m", "tests.simulation", "--trace", "676"]

@@ -287,7 +287,10 @@ class Handover:
     def _is_taken(self, claim: ClaimKey, pod: Pod) -> bool:
         cluster = self._view.cluster
         here = (other for other in self.pods.values() if other.uid in cluster.claim_users.ids(claim))
-        return any(other.uid != pod.uid for other in (*filter(cluster.bound_for, cluster.claim_holders[claim]), *here))
+        holders = filter(cluster.bound_for, cluster.claim_holders[claim])
+        # A release can pin several pods here. Those that were refused would otherwise block each other.
+        active = (other for other in holders if not (other.refused and other.pinned == self._node.hostname))
+        return any(other.uid != pod.uid for other in (*active, *here))
 
     def _spread_reason(self, berth: Berth, pod: Pod) -> Wait | None:
         """It is judged as late as can be, and beside the pods that other nodes have just been promised."""
