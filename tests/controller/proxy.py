@@ -18,6 +18,8 @@ class Proxy:
         self.client, self.kubeconfig = client, kubeconfig
         self.writes = []
         """Method and path of every write that was passed on."""
+        self.stored = []
+        """The same, of those that the API server has accepted."""
         self.before = lambda request, body: None
         """May give a status to answer with, in place of the API server."""
         self.after = lambda request, body: None
@@ -62,6 +64,9 @@ class Proxy:
         body = json.loads(data) if (data := await request.read()) else None
         if status := self.before(request, body):
             return _failure(status)
+        if request.method != "GET":
+            # Before it is passed on, since a watch can show a write before its answer is back.
+            self.writes.append((request.method, request.path))
         forever = aiohttp.ClientTimeout(total=None)
         try:
             arguments = (request.method, request.path, body, request.query, request.content_type, forever)
@@ -74,7 +79,7 @@ class Proxy:
         except Unreachable:
             return _failure(502)
         if request.method != "GET":
-            self.writes.append((request.method, request.path))
+            self.stored.append((request.method, request.path))
             if status := self.after(request, body):
                 return _failure(status)
         return web.Response(body=content, content_type="application/json")

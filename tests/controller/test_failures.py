@@ -83,13 +83,13 @@ async def test_deposed_leader_writes_nothing(sandbox, proxy):
     await sandbox.until(lambda: "webhooks registered" in second.process.log())
     await sandbox.apply(build("huge", "500Gi"), build())
     clone = await sandbox.running("clone", run="run")
-    proxy.writes.clear()
+    proxy.stored.clear()
     first.process.resume()
     await sandbox.until(lambda: "no longer leading" in first.process.log())
     sandbox.finish(clone)
     await sandbox.ended("run")
 
-    assert proxy.writes == []
+    assert proxy.stored == []
 
 
 async def test_nothing_is_gated_while_no_replica_leads(sandbox, proxy):

@@ -43,7 +43,7 @@ async def start(sandbox, proxy):
             lease_duration=lease_duration,
         )
         started.append(asyncio.create_task(replica.serve(Connection.load(proxy.kubeconfig), options, stop)))
-        await sandbox.until(lambda: started[0].done() or any("/leases" in where for _, where in proxy.writes))
+        await sandbox.until(lambda: started[0].done() or any("/leases" in where for _, where in proxy.stored))
         return SimpleNamespace(task=started[0], get=scraper.get)
 
     yield start
