@@ -272,7 +272,7 @@ async def test_pod_is_not_placed_without_its_run_while_a_watch_is_broken(sandbox
     proxy.cut_watches()
     await sandbox.apply(build(first=0.1))
     [clone] = await sandbox.until(lambda: sandbox.pods(task="clone"))
-    await sandbox.holds_for(lambda: not clone.ungated, SECONDS[Timer.CACHE_LAG] + 1)
+    await sandbox.holds_for(lambda: not clone.ungated, SECONDS[Timer.CACHE] + 1)
 
     proxy.before = lambda request, body: None
     await succeed(sandbox, "run")

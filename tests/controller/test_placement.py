@@ -145,6 +145,15 @@ async def test_task_that_may_be_skipped_does_not_keep_the_run_from_starting(sand
     await succeed(sandbox, "run")
 
 
+async def test_task_that_fits_nowhere_and_may_fail_does_not_keep_the_run_from_starting(sandbox, controller):
+    extra = task("extra", "500Gi", "src", after="clone", timeout="2s", onError="continue")
+    tasks = (task("clone", workspace="src"), extra, task("push", workspace="src", after="extra"))
+    await sandbox.apply(storage_class(), node("a"), pipeline_run("run", *tasks))
+
+    await succeed(sandbox, "run")
+    assert nodes_of(sandbox) == {"clone": "a", "push": "a"}
+
+
 async def test_matrix_over_a_result_is_planned_again_once_the_result_is_known(sandbox, controller):
     find = task("find", workspace="src")
     find["taskSpec"]["results"] = [{"name": "shards", "type": "array"}]

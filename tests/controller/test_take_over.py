@@ -1,16 +1,20 @@
 """With `--take-over`, Moorage places the runs of its namespaces while Tekton's assistant stays on."""
 
+import contextlib
 import json
 
 import pytest
 
+from moorage.controller.manifests import KEEP_NODE
+from moorage.kube.client import ApiError
 from moorage.kube.paths import path
+from moorage.model import names
 from moorage.model.assistant import COMPONENT, NAME
 from moorage.model.constraints import REQUIRED, Taint
 from moorage.model.selectors import HOSTNAME
 from moorage.model.tasks import Mode
 from tests.cli.inspection.commands import run, text
-from tests.controller.support import build, nodes_of, refused, succeed, until_held, waiting
+from tests.controller.support import build, memory, namespaced, nodes_of, refused, succeed, until_held, waiting
 from tests.sandbox.manifests import FOREVER, namespace, node, pipeline_run, pod, storage_class, task
 
 ENABLED = "moorage.dev/enabled"
@@ -74,6 +78,41 @@ async def test_run_gets_its_node_and_its_room_in_each_of_the_assistants_modes(sa
     await succeed(sandbox, "run")
     assert nodes_of(sandbox) == {"clone": "large", "build": "large"}
     assert not any(map(follows_assistant, sandbox.pods(role="task")))
+
+
+@pytest.mark.parametrize("mode", [Mode.WORKSPACES, Mode.PIPELINERUNS])
+async def test_assistant_serves_as_the_anchor_and_takes_no_room_from_a_task(sandbox, mode):
+    await start(sandbox, node("exact", "20Gi"), mode=mode)
+    await sandbox.apply(build())
+    await assistant_on(sandbox, "exact")
+    [meta] = (each.manifest["metadata"] for each in assistants(sandbox, live=True))
+
+    sandbox.finish(await sandbox.running("clone"))
+
+    await succeed(sandbox, "run")
+    assert KEEP_NODE.items() <= meta["annotations"].items() and meta["labels"][names.GROUP]
+    assert not sandbox.pods(role="anchor") and len(assistants(sandbox)) == 1
+
+
+async def test_assistant_requests_what_a_limit_range_insists_on(sandbox):
+    await start(sandbox, node("a", "32Gi"))
+    bounds = {"type": "Container", "min": {"memory": "10Mi"}, "defaultRequest": {"memory": "20Mi"}}
+    await sandbox.apply(namespaced("LimitRange", "least", {"limits": [bounds]}))
+
+    async def is_known():
+        probe = pod("probe", claims="some-claim", labels={COMPONENT: NAME})
+        owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "probe", "uid": "1", "controller": True}
+        probe["metadata"]["ownerReferences"] = [owner]
+        probe["spec"]["containers"][0] |= {"name": NAME, "resources": {"requests": {"memory": "100Mi"}}}
+        with contextlib.suppress(ApiError):
+            [container] = (await sandbox.client.create(probe, dry_run=True))["spec"]["containers"]
+            return container["resources"]["requests"]["memory"] == "10Mi"
+
+    await sandbox.until(is_known)
+    await sandbox.apply(build())
+    await assistant_on(sandbox, "a")
+
+    assert [each.requests for each in assistants(sandbox, live=True)] == [memory("10Mi")]
 
 
 @pytest.mark.parametrize("mode", [Mode.WORKSPACES, Mode.PIPELINERUNS])

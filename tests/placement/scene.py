@@ -32,11 +32,18 @@ def change(case, task, **fields):
     return case
 
 
+def patient(case):
+    """With timeouts so long that its budget plays no part."""
+    case.timeout = 100_000
+    case.timeouts = dict.fromkeys(case.seconds, case.timeout)
+    return case
+
+
 class Scene:
     def __init__(self, nodes, runs, old_scheduler=False, shared=(), **settings):
         self.lines = []
         claims = {("a", claim.name): (claim, "anywhere") for claim in shared}
-        case = Case(Settings(**settings), nodes, claims, runs, {}, [], False, old_scheduler, lag=0.002, envy=0)
+        case = Case(Settings(**settings), nodes, claims, runs, {}, [], "", old_scheduler, lag=0.002, envy=0)
         self.simulation = Simulation(0, lambda *words: self.lines.append(words), case)
         self.world, self.began = self.simulation.world, self.simulation.world.now - EPOCH
         for each in self.simulation.runs.values():

@@ -194,3 +194,23 @@ def test_hold_that_can_be_resized_lasts_through_tasks_that_take_all_of_it(old_sc
 
     assert scene.when("run done", "r") and not scene.pods(Role.HOLD)
     assert len(scene.writes("MakeHold")) == 2 * made
+
+
+def test_pod_whose_volume_is_being_made_counts_on_the_node_that_the_scheduler_has_given_it():
+    cache = Claim("cache")
+    scene = Scene([node("large", 32), node("small", 16)], [run("r", (12, 1), at=2)], shared=[cache])
+    scene.simulation.scheduler._provision, provision = lambda *_: None, scene.simulation.scheduler._provision
+    scene.simulation._other_pod(size(24), claims=("cache",))
+    scene.world.run(1)
+    scene.simulation.scheduler._provision = provision
+    scene.world.run(4)
+
+    assert not scene.bound("other") and scene.bound("r-t0")[1] == "small"
+
+
+def test_holds_make_way_for_a_task_that_names_another_profile_of_the_scheduler():
+    theirs = run("theirs", (8, 1), at=3, claims=(), mode="disabled", constraints=Constraints(scheduler="batch"))
+    scene = Scene([node("n", 16)], [run("r", (0, 60), (12, 1)), theirs])
+    scene.world.run(10)
+
+    assert scene.bound("theirs")[0] < 5

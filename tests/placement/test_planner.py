@@ -8,9 +8,10 @@ from moorage.model.autoscaling import Autoscaler, Verdict
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import SLOT
 from moorage.placement.settings import Placement, Settings
-from moorage.placement.state.search import FEW
+from moorage.placement.state.buckets import FEW
+from moorage.placement.state.view import BROKEN_WATCH_SECONDS
 from moorage.placement.timers import SECONDS, Timer
-from tests.placement.scene import Scene, node, run
+from tests.placement.scene import Scene, node, patient, run
 from tests.simulation.cases import size
 
 
@@ -32,12 +33,12 @@ def test_runs_that_request_nothing_are_spread_even_when_packing():
     assert len({scene.bound(f"r{i}-t0")[1] for i in range(3)}) == 3
 
 
-def test_small_runs_fill_gaps_but_do_not_starve_an_older_large_one():
+def test_small_runs_do_not_starve_an_older_large_one_where_nothing_is_lent():
     stream = [run(f"s{i}", (4, 10), at=2 + 3 * i) for i in range(40)]
     scene = Scene([node("n", 16)], [run("first", (4, 10)), run("large", (16, 1), at=1), *stream], overcommit=1)
     scene.world.run(60)
 
-    assert scene.bound("s0-t0")[0] < scene.bound("large-t0")[0] < 30
+    assert scene.bound("large-t0")[0] < 15
 
 
 def test_lending_keeps_nodes_busy_while_runs_wait():
@@ -72,7 +73,7 @@ def test_lender_moves_when_its_room_stays_lent_and_another_node_is_free():
     scene.world.run(60)
 
     when, where = scene.bound("lender-t1")
-    assert where == "new" and 30 < when < 45
+    assert where == "new" and when < 16
 
 
 @pytest.mark.parametrize(("priority", "winner"), [(0, "old"), (10, "young")])
@@ -103,7 +104,7 @@ def test_probe_that_was_left_behind_is_deleted_but_not_one_that_may_be_in_use():
     assert not scene.pods(Role.PROBE)
 
 
-@pytest.mark.parametrize(("gap", "starts"), [(10, 10), (1000, SECONDS[Timer.BROKEN_WATCH])])
+@pytest.mark.parametrize(("gap", "starts"), [(10, 10), (1000, BROKEN_WATCH_SECONDS)])
 def test_pod_waits_for_its_run_while_a_watch_is_broken_but_not_for_ever(gap, starts):
     scene = Scene([node("small", 8), node("large", 32)], [run("r", (1, 1), (20, 1))])
     replica, world = scene.simulation.replica, scene.world
@@ -139,7 +140,7 @@ def test_old_scheduler_is_woken_when_a_hold_goes():
 
 @pytest.mark.parametrize(("verdict", "waits"), [(None, 60), (False, 5), (True, 905)])
 def test_scout_shrinks_when_the_autoscaler_declines_or_stays_silent_or_never_delivers(verdict, waits):
-    scene = Scene([node("n", 16)], [run("r", (12, 1), (12, 1), parallel=True)])
+    scene = Scene([node("n", 16)], [patient(run("r", (12, 1), (12, 1), parallel=True))])
     scene.world.put("autoscalers", "a", Autoscaler("a"))
     scene.world.run(5)
     [scout] = scene.pods(Role.SCOUT)

@@ -72,10 +72,10 @@ def test_anchor_that_was_refused_is_made_once_the_policy_has_gone():
 
 def test_scout_that_was_refused_is_tried_again():
     scene = Scene([node("n", 8)], [run("r", (12, 1))])
-    refuse(scene, "_makescout", 20)
-    scene.world.run(20)
+    refuse(scene, "_makescout", 5)
+    scene.world.run(9)
     assert not scene.pods(Role.SCOUT)
-    scene.world.run(20)
+    scene.world.run(5)
 
     assert [pod.requests for pod in scene.pods(Role.SCOUT)] == [size(12)]
     assert len(scene.writes("MakeScout")) == 2

@@ -13,9 +13,9 @@ from moorage.model.selectors import HOSTNAME, ZONE, Selector
 from moorage.model.storage import Capacity, StorageClass, Volume
 from moorage.model.tasks import Scratch
 from moorage.placement.settings import Placement
+from moorage.placement.state.buckets import FEW
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.neighbours import Skew
-from moorage.placement.state.search import FEW
 from tests.placement.scene import Scene, change, node, run
 from tests.simulation.cases import size
 from tests.simulation.ruled import PORT, repelling, spread
@@ -180,7 +180,7 @@ def test_run_is_not_sent_where_a_run_that_was_just_placed_would_break_its_spread
     assert len(scene.writes("MakeAnchor")) == 1
 
 
-def test_hurried_run_leaves_a_node_that_refuses_it_for_one_that_will_have_room_later():
+def test_run_with_little_time_leaves_a_node_that_refuses_it_for_one_that_will_have_room_later():
     case = run("r", (0, 1), (12, 1), at=1)
     case.timeouts = {"t0": 9}
     scene = Scene([node("busy", 16), node("full", 16)], [case])

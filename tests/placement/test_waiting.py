@@ -28,8 +28,8 @@ def test_task_in_no_group_borrows_from_no_higher_priority_until_its_time_runs_sh
     assert 22 <= scene.bound("checks")[0] < 25
 
 
-@pytest.mark.parametrize(("overcommit", "starts"), [(4, range(7, 9)), (1, range(30, 99))])
-def test_far_off_peaks_keep_a_group_waiting_only_briefly_unless_lending_is_off(overcommit, starts):
+@pytest.mark.parametrize(("overcommit", "starts"), [(4, range(2, 3)), (1, range(30, 99))])
+def test_far_off_peaks_keep_no_group_from_idle_room_unless_lending_is_off(overcommit, starts):
     nightly = [run(f"nightly{i}", (0, 30), (15, 1)) for i in range(4 if overcommit > 1 else 1)]
     scene = Scene([node("n", 16)], [*nightly, run("unit", (6, 1), at=2)], overcommit=overcommit)
     scene.world.run(60)
@@ -48,36 +48,20 @@ def test_first_task_starts_in_time_on_the_node_that_could_finish_the_run():
     assert "Task t0 times out in 2" in scene.writes("Record r Placed")[0]
 
 
-def test_first_task_starts_at_half_time_though_no_node_could_finish_the_run():
+def test_first_task_starts_within_its_budget_though_no_node_could_finish_the_run():
     scene = Scene([node("n", 8)], [timed(run("r", (1, 1), (12, 1)), t0=60)])
     scene.world.run(60)
 
-    assert 29 <= scene.bound("r-t0")[0] < 32
+    assert 5 <= scene.bound("r-t0")[0] < 8
     assert "times out in 5" in scene.writes("Record r NoSuitableNode")[0]
 
 
-def test_younger_task_stops_waiting_for_an_older_one_whose_node_does_not_drain():
-    runs = [run("long", (8, 300)), run("large", (1, 12), (14, 1), at=1), run("young", (1, 5), (4, 1), at=12)]
-    scene = Scene([node("n", 16)], runs)
-    scene.world.run(40)
-
-    assert 20 < scene.bound("young-t1")[0] < 26
-
-
-def test_older_task_in_a_hurry_has_its_node_drain_however_long_that_takes():
+def test_older_task_has_its_node_drain_however_long_that_takes():
     large = timed(run("large", (1, 2), (14, 1), at=1), t1=80)
     scene = Scene([node("n", 16)], [run("long", (8, 40)), large, run("young", (1, 12), (4, 60), at=2)])
     scene.world.run(60)
 
     assert scene.bound("large-t1")[0] < scene.bound("young-t1")[0]
-
-
-def test_reserved_node_that_does_not_drain_is_given_up():
-    runs = [run("long", (8, 300)), run("large", (14, 1), at=1), run("young", (4, 1), at=17)]
-    scene = Scene([node("n", 16)], runs)
-    scene.world.run(40)
-
-    assert 20 < scene.bound("young")[0] < 26
 
 
 def test_of_two_tasks_that_must_take_turns_the_one_that_times_out_first_goes_first():
@@ -103,7 +87,7 @@ def test_group_starts_beside_a_task_in_no_group_that_has_the_room_of_its_peak_fo
     assert scene.bound("r-t0")[0] < 3 and 20 < scene.bound("r-t1")[0] < 23
 
 
-def test_lender_in_a_hurry_moves_without_waiting_for_its_room():
+def test_lender_with_little_time_moves_without_waiting_for_its_room():
     lender = timed(run("lender", (1, 5), (12, 1)), t1=25)
     scene = Scene([node("n", 16)], [lender, run("borrower", (12, 3600), at=1)])
     scene.world.after(4, scene.world.put, "nodes", "new", node("new", 16))
@@ -155,23 +139,13 @@ def test_holds_make_way_at_half_time_for_a_pod_of_an_earlier_task_but_not_for_an
     assert bool(scene.bound("other")) == is_let_in and scene.pods(Role.ANCHOR)
 
 
-@pytest.mark.parametrize(("later", "first"), [(1, "small"), (25, "large")])
-def test_of_runs_that_came_together_the_one_with_less_left_to_run_goes_first(later, first):
-    runs = [run("busy", (14, 30)), run("large", (1, 27), (15, 5), (15, 5), at=1)]
-    scene = Scene([node("n", 16)], [*runs, run("small", (1, 28 - later), (4, 5), at=1 + later)])
-    scene.world.run(70)
-
-    assert min(("large", "small"), key=lambda name: scene.bound(f"{name}-t1")) == first
-
-
-def test_group_behind_another_that_waits_moves_soon_and_the_one_in_front_stays():
+def test_one_group_at_a_time_leaves_for_the_room_that_another_node_has_to_spare():
     runs = [run(name, (0, 4), (12, 60), at=at) for at, name in enumerate(("first", "second", "third", "fourth"))]
     scene = Scene([node("n", 16)], runs)
     scene.world.after(8, scene.world.put, "nodes", "new", node("new", 16))
     scene.world.run(25)
 
-    assert [name for name in ("second", "third", "fourth") if scene.bound(f"{name}-t1")] == ["third"]
-    assert scene.bound("third-t1")[1] == "new"
+    assert [scene.bound(f"{name}-t1")[1] for name in ("first", "second")] == ["n", "new"]
     assert len(scene.writes("DeletePod anchor")) == 1
 
 
@@ -187,6 +161,6 @@ def test_runs_own_pod_goes_before_a_task_that_only_waits_for_another_to_wind_dow
     case = change(run("r", (6, 1), (12, 40), (1, 2)), "t2", after=("t0",))
     case.helper = Helper("t2", "t2", size(8))
     scene = Scene([node("n", 16)], [case])
-    scene.world.run(20)
+    scene.world.run(40)
 
     assert scene.bound("helper")[0] < scene.bound("r-t1")[0]

@@ -7,7 +7,7 @@ import sys
 from tests.simulation.facts import Broken
 from tests.simulation.history import case_of, play
 from tests.simulation.planted import BUGS
-from tests.simulation.promises import Tally
+from tests.simulation.tally import Tally
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("count", type=int, nargs="?", default=1000)
@@ -22,14 +22,17 @@ def introduce(case):
     print(case.settings, f"quota={case.quota} autoscaler={case.autoscaler} lag={case.lag}")
     print(f"other pods: {case.residents + case.batch}, attach limits: {case.attach_limits}")
     print(f"assistant: {case.assistant}, opted in: {sorted(case.opted_in)}, afterwards: {case.afterwards}")
+    print(case.storage, f"envy={case.envy}")
     for node in case.nodes:
         print(node.name, node.allocatable, list(node.labels.values()))
     for run in case.runs:
-        print(run.name, run.namespace, run.mode, f"priority={run.priority}", run.templates, run.timeouts, run.helper)
+        times = f"at={run.at:.0f} timeouts={run.timeout} {run.timeouts}"
+        print(run.name, run.namespace, run.mode, f"priority={run.priority}", run.templates, times, run.helper)
         for task, guess in zip(run.tasks, run.predicted, strict=True):
             claims = [f"{claim.name}:{claim.access.name}" for claim in task.claims]
             where, wrong = task.constraints.node_selector, "" if task == guess else "mispredicted"
-            print(f"  {task.name} x{task.pods} after {task.after}: {task.requests} {claims} {where} {wrong}")
+            print(f"  {task.name} x{task.pods} after {task.after}: {task.requests} {claims} {where} {wrong}", end="")
+            print(f" {run.seconds[task.name]:.0f} s")
 
 
 tracing = arguments.trace is not None

@@ -76,7 +76,7 @@ class Assistants:
             if pod.name in self._wanted and which(pod):
                 self.world.soon(self.stage.kubelets.remove, pod.uid)
 
-    def _make(self, name):
+    def _make(self, name, pause=1):
         stage, (run, claims) = self.stage, self._wanted[name]
         if run.over:
             return
@@ -90,7 +90,7 @@ class Assistants:
             constraints=Constraints(shared.node_selector, tolerations=first.tolerations),
         )  # fmt: skip
         if not stage.quotas.admit(pod):
-            self.world.after(5, self._make, name)
+            self.world.after(pause, self._make, name, min(2 * pause, 120))
             return
         stage.scheduler.assistants[pod.uid] = stage.tektons_mode(run) is Mode.ISOLATE
         self.world.put("pods", pod.uid, stage.admit_assistant(run, pod))

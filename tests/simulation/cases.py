@@ -10,12 +10,15 @@ from moorage.model.resources import NOTHING, SLOT, Resources
 from moorage.model.selectors import HOSTNAME, ZONE
 from moorage.model.tasks import Access, Claim, Mode, Task
 from moorage.placement.settings import Placement, Settings
+from tests.simulation.lengths import DEFAULT_TIMEOUT, Storage, cloud_storage, moment, task_length
 
 ARCH = "kubernetes.io/arch"
 MISHAPS = (
     "rival", "rival", "rival", "rival", "urgent_pod", "cordon", "drain", "taint", "lose_node", "add_node",
     "crash", "crash", "outage", "cancel", "delete_run", "change_mode", "slow_watch", "flaky_api", "step_clock",
+    "policy", "leave_probe",
 )  # fmt: skip
+AUTOSCALERS = ("delivers",) * 3 + ("karpenter",) * 3 + ("is mute", "never delivers")
 
 
 def size(memory, cpu=0):
@@ -49,6 +52,7 @@ class RunCase:
     abrupt: frozenset = frozenset()
     """The tasks whose failures come with no warning."""
     timeouts: dict = field(default_factory=dict)
+    """Of the tasks that have one of their own."""
     uses: dict = field(default_factory=dict)
     """The cores that a task really uses, whatever it requests."""
     sidecar: Resources = NOTHING
@@ -56,6 +60,10 @@ class RunCase:
     holds: bool = True
     auto_cleanup: bool = False
     helper: "Helper | None" = None
+    timeout: float = DEFAULT_TIMEOUT
+    """0 stands for never."""
+    lingering: frozenset = frozenset()
+    """The tasks whose pod a sidecar keeps after their steps have ended."""
 
     @property
     def mispredicted(self):
@@ -73,7 +81,8 @@ class Case:
     runs: list
     quota: dict
     residents: list
-    autoscaler: bool
+    autoscaler: str
+    """One of `AUTOSCALERS`, or empty."""
     old_scheduler: bool
     lag: float
     envy: float
@@ -92,6 +101,7 @@ class Case:
     """The namespaces with the label that `settings.namespaces` may ask for."""
     afterwards: tuple = ()
     """What is changed once all runs have ended."""
+    storage: Storage = field(default_factory=Storage)
 
 
 def random_node(rng, name):
@@ -109,12 +119,12 @@ def crowded_case(rng):
     node = Node("n0", size(rng.choice([16, 32]), 8) + SLOT * 110, {HOSTNAME: "host-n0", ZONE: "a"})
     largest = node.allocatable["memory"] // size(1)["memory"]
     runs = [_chain(rng, f"r{index}", largest) for index in range(rng.randint(2, 4))]
-    case = Case(Settings(), [node], {}, runs, {}, [], False, old_scheduler=rng.random() < 0.3, lag=0.002, envy=0)
-    case.fickle = rng.random() < 0.5
+    case = Case(Settings(), [node], {}, runs, {}, [], "", old_scheduler=rng.random() < 0.3, lag=0.002, envy=0)
+    case.storage, case.fickle = cloud_storage(rng), rng.random() < 0.3
     if not case.fickle:
         case.envy = rng.choice([0, 0.5, 1])
         case.pounces = not case.envy
-        case.mishaps = sorted((rng.uniform(0, 20), "rival") for _ in range(rng.randint(0, 3)))
+        case.mishaps = [(moment(rng, runs), "rival") for _ in range(rng.randint(0, 3))]
     return case
 
 
@@ -122,15 +132,16 @@ def _chain(rng, name, largest):
     claim = Claim(f"{name}-src")
     sizes = [rng.choice([0, 1, largest // 4, largest // 2, largest * 3 // 4]) for _ in range(rng.randint(2, 5))]
     tasks = tuple(Task(f"t{i}", (f"t{i - 1}",) if i else (), 1, size(gi), (claim,)) for i, gi in enumerate(sizes))
-    seconds = {task.name: rng.choice([2, 2, 4, 10]) + rng.random() for task in tasks}
-    at, priority = rng.choice([0, rng.uniform(0, 6)]), rng.choice([0, 0, 0, 10])
+    # Few lengths, so that tasks of different runs end in the same moment.
+    seconds = {task.name: rng.choice([10, 10, 60, 60, 120]) + rng.random() for task in tasks}
+    at, priority = rng.choice([0, 0, rng.uniform(0, 6), 60]), rng.choice([0, 0, 0, 10])
     return RunCase(name, "a", at, "", priority, tasks, tasks, seconds, dict.fromkeys(seconds, 0), {claim.name: "zonal"})
 
 
 def mixed_case(rng):
     settings = Settings(
         mode=rng.choice([Mode.WORKSPACES] * 3 + [Mode.PIPELINERUNS]),
-        idle_hold=rng.choice([20, 600]),
+        idle_hold=rng.choice([60, 600, 600]),
         overcommit=rng.choice([1, 1.5, 4, 4]),
         always_scout=rng.random() < 0.2,
         placement=rng.choice(list(Placement)),
@@ -149,12 +160,13 @@ def mixed_case(rng):
         runs,
         quota if rng.random() < 0.25 else {},
         residents,
-        autoscaler=rng.random() < 0.2,
+        autoscaler=rng.choice(AUTOSCALERS) if rng.random() < 0.25 else "",
         old_scheduler=rng.random() < 0.3,
         lag=rng.choice([0.002, 0.02, 0.2]),
         envy=rng.choice([0, 0, 0.1, 0.5]),
-        mishaps=sorted((rng.uniform(0, 30), rng.choice(MISHAPS)) for _ in range(rng.randint(0, 7))),
-        fickle=rng.random() < 0.2,
+        mishaps=[(moment(rng, runs), rng.choice(MISHAPS)) for _ in range(rng.randint(0, 5))],
+        fickle=rng.random() < 0.1,
+        storage=cloud_storage(rng),
     )
 
 
@@ -189,13 +201,15 @@ def _run(rng, name, shared):
     return RunCase(
         name,
         namespace,
-        at=rng.choice([0, 0, rng.uniform(0, 20)]),
+        at=rng.choice([0, 0, rng.uniform(0, 20), rng.uniform(0, 900)]),
         mode=rng.choice([""] * 6 + ["pipelineruns", "isolate-pipelinerun", "isolate-pipelinerun"]),
         priority=rng.choice([0] * 7 + [10]),
         tasks=tuple(tasks),
         predicted=tuple(predicted),
-        seconds={task.name: rng.choice([0.1, 1, 2, 5, 5, 30]) * rng.uniform(0.5, 1.5) for task in tasks},
+        seconds={task.name: task_length(rng, not task.after) for task in tasks},
         failures={task.name: rng.choice([0] * 25 + [1, 1, 2]) for task in tasks},
         templates={claim.name: kind for claim, kind in own},
         abrupt=frozenset(task.name for task in tasks if rng.random() < 0.5),
+        timeout=rng.choice([DEFAULT_TIMEOUT] * 9 + [0]),
+        lingering=frozenset(task.name for task in tasks if rng.random() < 0.03),
     )

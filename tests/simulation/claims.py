@@ -13,9 +13,8 @@ class Claims:
         self.simulation, self.world, self.facts = simulation, simulation.world, facts
         self._may_go, self._must_go = set(), set()
         self._changed = {}
-        self.world.listeners.append(self._see)
 
-    def _see(self, kind, identity, old, new):
+    def see(self, kind, identity, old, new):
         if kind == "claims" and old and not old.owner:
             require(new is not None and not new.deleting, f"5: the user's claim {old.name} was deleted")
         if kind != "runs" or new is None or (old and old.done):

@@ -1,64 +1,76 @@
 """Promise 6: a run that would finish under Tekton's assistant finishes under Moorage.
 
-The scheduler breaks ties at random, so "would finish" means in each of several plays. Runs compete where they cannot
-each have a node for their peak, or a zone where they are spread over zones. Which of them then runs out of time depends
-on the order, so a loss is only counted, and `waits` makes sure that no wait of Moorage's own is behind it.
+The scheduler breaks ties at random, so "would finish" means in each of several plays. An excuse comes from what
+happened to the run itself, and is counted whether or not the run needed it. None excuses a wait of Moorage's making,
+which `waits` and `passing` judge.
 """
 
 import json
 import random
 
-from moorage.model.resources import SLOT, Resources
+from moorage.model.resources import NOTHING, SLOT, Resources
 from moorage.model.selectors import HOSTNAME
+from tests.simulation.delays import SHARE
 from tests.simulation.facts import peak, require
 from tests.simulation.kubernetes import suits
 from tests.simulation.stage import Stage
 
 PLAYS = 20
-UNSETTLING = {"rival", "urgent_pod", "cordon", "drain", "taint", "lose_node"}
 ENDINGS = {"cancel", "delete_run"}
 
 
 def compare(simulation, make_case, seed):
     """`make_case` gives the same case anew each time."""
 
-    def finished_under_assistant(serial):
+    def under_assistant(serial):
         stage = Stage(make_case(), random.Random(f"assistant {seed} {serial}"), None)
         stage.furnish()
         stage.begin()
         stage.wait_for_the_end()
-        return stage.succeeded()
+        return stage
 
-    ours, theirs = simulation.succeeded(), finished_under_assistant(0)
+    first = under_assistant(0)
+    ours, theirs = simulation.succeeded(), first.succeeded()
     # A user does not end the same runs in both plays, so those histories would tilt the count.
     if not (simulation.case.fickle or ENDINGS.intersection(mishap for _, mishap in simulation.case.mishaps)):
         simulation.tally.runs.update(played=len(simulation.runs), moorage=len(ours), assistant=len(theirs))
-    lost = theirs - ours
+    excuses = {uid: _excuse(simulation, run, first.runs[uid]) for uid, run in simulation.runs.items()}
+    for uid, why in excuses.items():
+        simulation.facts.excuse(simulation.runs[uid], why)
+    lost = {uid for uid in theirs - ours if not excuses[uid]}
     for serial in range(1, PLAYS):
         if lost:
-            lost &= finished_under_assistant(serial)
-    for uid in theirs:
-        if uid in ours or uid in lost:
-            run = simulation.runs[uid]
-            excuse = _excuse(simulation, run) if uid in lost else ""
-            simulation.tally.count("runs that the assistant finishes", excuse)
-            require(uid in ours or excuse, f"6: {run.case.name} finishes under the assistant, but not under Moorage")
+            lost &= under_assistant(serial).succeeded()
+    for uid in sorted(lost):
+        require(False, f"6: {simulation.runs[uid].case.name} finishes under the assistant, but not under Moorage")
 
 
-def _excuse(simulation, run):
-    case = simulation.case
+def _excuse(simulation, run, under_assistant):
+    case, facts = simulation.case, simulation.facts
     if run.cancelled or run.deleted:
         return "its user ended it"
     # Beside the assistant, a pod that misses the gate still follows its run.
-    if run.uid in simulation.facts.slipped - simulation.facts.foreign and not case.settings.take_over:
+    if run.uid in facts.slipped - facts.foreign and not case.settings.take_over:
         return "no replica answered the gate"
-    if case.envy or UNSETTLING.intersection(mishap for _, mishap in case.mishaps):
+    if under_assistant.succeeded and under_assistant.share_of_timeout > 1 - SHARE:
+        return "it needs more than nine tenths of its timeout"
+    # A run that was delayed by no more than its budget has the time to finish, whatever went on around it.
+    if not (facts.delays.has_overstayed(run) or run.was_slowed):
+        return ""
+    if any(when < run.ended and _matters(simulation, run, node) for node, when in facts.changed.values()):
         return "the cluster changed under it"
-    if len(case.runs) > 1 and any(len(_homes(case, each)) < len(case.runs) for each in simulation.runs.values()):
+    beside = [other for other in simulation.runs.values() if other.began < run.ended and run.began < other.ended]
+    if len(beside) > 1 and any(len(_homes(case, each)) < len(beside) for each in beside):
         return "runs compete"
     if _met_the_other_placer(simulation, run):
         return "Moorage and the assistant chose one node at the same moment"
     return ""
+
+
+def _matters(simulation, run, node):
+    """Whether the run has used the node, or could have finished there."""
+    fits = all(suits(node, task.constraints) and task.requests.fits(node.allocatable) for task in run.case.tasks)
+    return fits or node.name in simulation.facts.nodes_of[run]
 
 
 def _met_the_other_placer(simulation, run):
@@ -72,7 +84,7 @@ def _homes(case, run):
     """The nodes that could hold the run's peak, whatever the pods that are not Tekton's do. Under a hard spread
     constraint, the nodes of one domain count as one, since runs there wait for each other."""
     tasks = [task for task in run.case.tasks for _ in range(task.pods)]
-    whole = peak(run, tasks) + SLOT
+    whole = peak(run, tasks) + SLOT + (run.case.helper.size if run.case.helper else NOTHING)
 
     def will_do(node):
         others = Resources.total(room for name, room, _ in (*case.residents, *case.batch) if name == node.name)

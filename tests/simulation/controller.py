@@ -45,7 +45,8 @@ class Replica:
         self.caches = {kind: Cache(self._apply) for kind in KINDS}
         self.stalled_until = Counter()
         self.leads_since = math.inf
-        self._undelivered = {kind: deque() for kind in KINDS}
+        self._deliveries = deque()
+        """When each change happened, and when its watch brings it."""
         self._alarm, self._round = math.inf, None
         for kind, cache in self.caches.items():
             for uid, item in self.world.objects[kind].items():
@@ -86,16 +87,16 @@ class Replica:
         due = max(world.now + world.rng.expovariate(1 / self.simulation.case.lag), self.stalled_until[kind]) + 1e-6
         self.stalled_until[kind] = due
         world.after(due - world.now, self._deliver, kind, identity, new)
-        self._undelivered[kind].append(world.now)
+        self._deliveries.append((world.now, due))
 
-    @property
-    def has_seen_until(self):
-        unseen = (times[0] for times in self._undelivered.values() if times)
-        return min((math.nextafter(when, 0) for when in unseen), default=self.world.now)
+    def had_seen_until(self, when):
+        """All that happened until the time returned had reached it by `when`, which may only grow."""
+        while self._deliveries and self._deliveries[0][1] <= when:
+            self._deliveries.popleft()
+        return min(when, math.nextafter(self._deliveries[0][0], 0)) if self._deliveries else when
 
     def _deliver(self, kind, identity, item):
         cache = self.caches[kind]
-        self._undelivered[kind].popleft()
         cache.saw(identity, item) if item else cache.saw_deleted(identity.uid)
         cache.version = identity.version
 
@@ -157,6 +158,8 @@ class Replica:
         world = self.world
         self.simulation.writes += 1
         world.note("write", _summary(write))
+        if world.now < self.simulation.denied_until[type(write)]:
+            raise Refused(w.Outcome.DENIED, "a policy says no")
         flaky = world.now < self.simulation.flaky_until and world.rng.random() < 0.3
         if flaky and world.rng.random() < 0.5:
             raise Refused(w.Outcome.UNSURE)
@@ -201,11 +204,16 @@ class Replica:
         pod = self._own_pod("scout", Role.SCOUT, write, **fields)
         self.simulation.scheduler.repels[pod.uid] = lambda other: (
             (write.repels_markers and other.group == write.group)
-            or (write.repels_anchors and other.role is Role.ANCHOR)
+            or (write.repels_anchors and other.role in (Role.ANCHOR, Role.ASSISTANT))
         )
         return self._create(pod, write)
 
     def _makeanchor(self, write):
+        if write.assistant:
+            uid = self._current(write.assistant).uid
+            self.simulation.scheduler.isolated |= {uid: write.run.uid} if write.isolated else {}
+            lift_gate(self.world, uid, write.hostname, group=write.group, limit=write.limit)
+            return "pods", uid
         if self._anchor_of(write.group):
             raise Refused(w.Outcome.STALE)
         constraints = Constraints(tolerations=write.model.constraints.tolerations)
@@ -259,7 +267,7 @@ class Replica:
         return kind, write.run.uid
 
     def _record(self, write):
-        pass
+        self.simulation.promises.check_event(write)
 
     def _notify(self, write):
         self.simulation.notified.add(write.pod.uid)
@@ -292,5 +300,5 @@ class Replica:
 
 def _summary(write):
     shown = ("node", "requests", "claims", "reason", "message", "wait")
-    subjects = [getattr(write, name).name for name in ("run", "pod", "claim") if hasattr(write, name)]
+    subjects = [each.name for name in ("run", "pod", "claim", "assistant") if (each := getattr(write, name, None))]
     return " ".join([type(write).__name__, *subjects, *(str(getattr(write, n)) for n in shown if hasattr(write, n))])

@@ -1,12 +1,14 @@
 """What is true of the simulated runs and nodes, worked out with none of the planner's reasoning."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from moorage.model.pods import Phase, Role
 from moorage.model.resources import NOTHING, SLOT, Resources
 from moorage.model.tasks import Access, Mode
+from tests.simulation.delays import Delays
 from tests.simulation.kubernetes import reaches, suits, total
 
 
@@ -51,10 +53,31 @@ class Facts:
         """Whether a leader has begun with a wrong clock, and so cannot tell how long ago a run ended."""
         self.outages = []
         """The start and the end of each that is long enough for the watchdog."""
+        self.changed = {}
+        """Each node that has changed or has got another pod since the runs began, as it was, and when."""
+        self.excuses = {}
+        """The first that has applied to each run, in any check."""
+        self.delays = Delays(simulation, self)
         self._groups = cache(_groups)
+        self._run_of = cache(lambda owner: simulation.runs.get("-".join(owner.split("-")[:2])))
+
+    def see(self, kind, identity, old, new):
+        if kind == "pods" and old and old.role is Role.TASK and old.node and old.live and not old.ending:
+            attempts = (each for each in self.run_of(old).all_attempts() if each.uid == old.owner)
+            if (new is None or new.deleting) and not all(map(self.run_of(old).is_done, attempts)):
+                self.delays.note_eviction(old)
+        is_bound = kind == "pods" and new and new.node and not (old and old.node)
+        is_rival = is_bound and new.role is Role.OTHER and not self.simulation.assistants.run_of(new)
+        if (is_rival or (kind == "nodes" and old)) and any(run.started for run in self.simulation.runs.values()):
+            node = self.world.nodes[new.node] if is_rival else old
+            self.changed.setdefault(node.name, (node, self.world.now))
+
+    def excuse(self, run, why):
+        if why:
+            self.excuses.setdefault(run, why)
 
     def run_of(self, pod):
-        return self.simulation.runs.get("-".join(pod.owner.split("-")[:2]))
+        return self._run_of(pod.owner)
 
     def mode_of(self, run):
         case = self.simulation.case
@@ -78,7 +101,7 @@ class Facts:
 
     def pods_of(self, group):
         prefixes = tuple(f"{group.run.uid}-{task.name}-" for task in group.tasks)
-        return [pod for pod in self.world.pods.values() if pod.live and pod.owner.startswith(prefixes)]
+        return [pod for pod in self.world.live.values() if pod.owner.startswith(prefixes)]
 
     def remaining(self, run, tasks):
         """A task for each pod that has yet to succeed."""
@@ -96,9 +119,10 @@ class Facts:
         return left
 
     def share_used(self, pod):
-        """How much of its task's timeout has passed."""
-        record = self.world.objects["task_runs"].get(pod.owner)
-        return (self.world.now - record.started) / record.timeout if record and record.timeout else 0
+        """How much of the time from its creation to its first timeout has passed."""
+        records = (self.world.objects["task_runs"].get(pod.owner), self.run_of(pod) and self.run_of(pod).record)
+        ends = min((each.started + each.timeout for each in records if each and each.timeout), default=math.inf)
+        return (self.world.now - pod.created) / max(ends - pod.created, 1)
 
     def last_node(self, group):
         stay = self.simulation.promises.room.stays.get(group)
@@ -106,7 +130,7 @@ class Facts:
 
     def pool(self, node):
         """A run's helper counts from when it is nominated, since Moorage has then given it the room."""
-        helpers = (p for p in self.world.pods.values() if p.namespace == "builders" and p.nominated == node.name)
+        helpers = (p for p in self.world.live.values() if p.namespace == "builders" and p.nominated == node.name)
         return node.allocatable - total([*filter(self._lasts, self.world.on(node.name)), *helpers])
 
     def _lasts(self, pod):
@@ -125,8 +149,8 @@ class Facts:
         """Beside the other pods that are there, and their claims and ports."""
         names = [claim.name for claim in task.claims]
         tying = {claim.name for claim in task.claims if claim.ties}
-        for pod in self.world.pods.values():
-            if pod.live and pod.node and self._lasts(pod):
+        for pod in self.world.live.values():
+            if pod.node and self._lasts(pod):
                 if pod.node == node.name and set(task.constraints.ports) & set(pod.constraints.ports):
                     return False
                 if pod.namespace != run.case.namespace:
@@ -144,8 +168,8 @@ class Facts:
         """Whether another pod has, or was sent to get, one of the tasks' ReadWriteOnce claims on another node."""
         tying = {claim.name for task in tasks for claim in task.claims if claim.ties}
         return any(
-            pod.live and (pod.place or pod.pinned.removeprefix("host-")) not in ("", node)
-            for pod in self.world.pods.values()
+            (pod.place or pod.pinned.removeprefix("host-")) not in ("", node)
+            for pod in self.world.live.values()
             if pod.namespace == group.namespace and not tying.isdisjoint(pod.claims)
         )
 
@@ -163,15 +187,25 @@ def _groups(run, mode):
 
 
 def ancestors(run):
+    return _ancestors(run.case.tasks)
+
+
+@lru_cache(maxsize=64)
+def _ancestors(tasks):
     before = {}
-    for task in run.case.tasks:
+    for task in tasks:
         before[task.name] = set(task.after).union(*(before[name] for name in task.after))
     return before
 
 
 def peak(run, pods):
     """By trying every set of tasks that can run at once. `pods` has a task for each pod."""
-    before, sets = ancestors(run), [()]
+    return _peak(run.case.tasks, tuple(pods))
+
+
+@lru_cache(maxsize=256)
+def _peak(tasks, pods):
+    before, sets = _ancestors(tasks), [()]
     for task in dict.fromkeys(pods):
         unordered = (s for s in sets if not any(t.name in before[task.name] or task.name in before[t.name] for t in s))
         sets += [(*chosen, task) for chosen in unordered]

@@ -2,103 +2,98 @@
 
 import math
 import random
-from collections import deque
+from collections import Counter
 from functools import partial
 
 from msgspec.structs import replace
 
-from moorage.model.pods import Role
-from moorage.model.resources import Resources
+from moorage.model import names
+from moorage.model.pods import Pod, Role
+from moorage.model.resources import SLOT, Resources
 from moorage.model.tasks import Access, Mode
+from moorage.placement.writes import MakeAnchor, MakeScout, ResizeHold
 from tests.simulation.cases import crowded_case, mixed_case
 from tests.simulation.comparison import compare
 from tests.simulation.controller import Replica
 from tests.simulation.facts import Broken, require
 from tests.simulation.installs import ENABLED, NAMESPACES, install
 from tests.simulation.kubernetes import total
-from tests.simulation.promises import Promises, Tally
+from tests.simulation.promises import Promises
+from tests.simulation.queued import optional_case, slack_case, stream_case
 from tests.simulation.ruled import ruled_case
-from tests.simulation.stage import QUIET, Stage
+from tests.simulation.stage import Stage
+from tests.simulation.tally import Tally, watching_timers
 from tests.simulation.watchdog import Watchdog
 
 REACTION = 0.6
 """The time that a leader gets to act on what it has seen."""
 RECOVERY = 6
 """The time that it gets after the API server has been failing, which is its longest pause between two tries."""
-TICK = 0.1
-FAMILIES = {crowded_case: 0.2, mixed_case: 0.5, ruled_case: 0.3}
+PATROL = 3
+FAMILIES = {crowded_case: 15, mixed_case: 42, ruled_case: 28, stream_case: 10, slack_case: 3, optional_case: 2}
 
 
 def case_of(seed):
-    return install(bare_case_of(seed), random.Random(f"install {seed}"))
-
-
-def bare_case_of(seed):
-    """With the assistant off, and Moorage in every namespace."""
     rng = random.Random(f"case {seed}")
     [family] = rng.choices(list(FAMILIES), FAMILIES.values())
-    return family(rng)
+    return install(family(rng), random.Random(f"install {seed}"))
 
 
-def play(seed, trace=None, make_case=case_of):
+def play(seed, trace=None):
     """Raises Broken, with the seed, where a promise is not kept."""
-    simulation = Simulation(seed, trace, make_case(seed))
+    simulation = Simulation(seed, trace, case_of(seed))
     try:
-        simulation.play()
-        compare(simulation, partial(make_case, seed), seed)
-        simulation.finish()
+        with watching_timers(simulation.tally.reached):
+            simulation.play()
+            compare(simulation, partial(case_of, seed), seed)
+            simulation.tally.excuses.update(simulation.facts.excuses.get(run, "") for run in simulation.runs.values())
+            simulation.finish()
     except Broken as broken:
         raise Broken(f"seed {seed}: promise {broken}. See `python -m tests.simulation --trace {seed}`") from None
     return simulation
 
 
 class Simulation(Stage):
-    def __init__(self, seed, trace, case):
+    def __init__(self, seed, trace, case, judged=True):
         super().__init__(case, random.Random(seed), trace)
-        self.writes, self.flaky_until, self.slow_until = 0, 0, 0
+        self.writes, self.flaky_until, self.slow_until, self.denied_until = 0, 0, 0, Counter()
         self.tally, self.withdrawn, self.notified = Tally(), set(), set()
         self.replica, self.planners, self.lease = None, [], {}
-        self._seen, self._handled = deque(), 0
+        self._handled, self._next_patrol = 0, math.inf
         self.promises = Promises(self)
         self.facts = self.promises.facts
-        self.scheduler.before_bind = self.promises.check_binding
-        self.scheduler.on_preemption = self.promises.check_preemption
+        if judged:
+            self.promises.watch()
         self._whim = random.Random(f"whim {seed}")
         self.furnish()
         self.replica = Replica(self)
         self.replica.lead()
-        self._note_what_is_seen()
         self.world.run(1)
-
-    def _note_what_is_seen(self):
-        world, replica = self.world, self.replica
-        if replica.alive and world.now > max(replica.leads_since, self.flaky_until + RECOVERY):
-            self._seen.append((world.now, replica.has_seen_until))
-            while self._seen[0][0] <= world.now - REACTION:
-                self._handled = self._seen.popleft()[1]
-        else:
-            self._seen.clear()
-        world.after(TICK if world.now < self._progress + 40 else 5 * TICK, self._note_what_is_seen)
 
     @property
     def handled(self):
         """A leader has seen all that happened until this time, and has had the time to act on it."""
+        return self._note_what_is_handled()
+
+    def _note_what_is_handled(self):
+        replica, then = self.replica, self.world.now - REACTION
+        if replica and replica.alive and then > max(replica.leads_since, self.flaky_until + RECOVERY):
+            self._handled = replica.had_seen_until(then)
         return self._handled
 
     def play(self):
         self.begin()
         if self.case.fickle:
             self.world.listeners.append(self._abandon)
-        self._patrol()
+        self.world.listeners.append(lambda *_: self._patrol_in(PATROL))
         self.wait_for_the_end()
-        while any(self.world.now < end + QUIET < math.inf for _, end in self.facts.outages):
-            self.wait_for_the_end()
         self.promises.check_progress()
 
     def finish(self):
         for run in self.runs.values():
             run.cancel()
-        self.world.run(60)
+        self.case.mishaps = []
+        self.world.run(max([90, *(end + 30 - self.world.now for _, end in self.facts.outages if end < math.inf)]))
         self.promises.check_nothing_is_left()
         if self.replica.alive:
             self._check_planner()
@@ -165,9 +160,23 @@ class Simulation(Stage):
             taken = total(pod for pod in world.pods.values() if pod.place == old.nominated)
             self._other_pod(Resources({"memory": (world.nodes[old.nominated].allocatable - taken)["memory"]}), 2)
 
-    def _patrol(self):
-        self.promises.patrol()
-        self.world.after(3, self._patrol)
+    def _patrol_in(self, seconds):
+        if (when := self.world.now + seconds) < self._next_patrol:
+            self._next_patrol = when
+            self.world.after(seconds, self._patrol, when)
+
+    def _patrol(self, when):
+        """Idle time is skipped: nothing is looked at until the cluster changes, or time alone could break a promise."""
+        if when == self._next_patrol:
+            self._next_patrol = math.inf
+            due = self.promises.patrol()
+            self._patrol_in(PATROL if self.replica.alive and not self.calm else min(max(due, PATROL), 120))
+
+    def _befall(self, mishap):
+        if self.case.mishaps:
+            self._note_what_is_handled()
+            super()._befall(mishap)
+            self._patrol_in(PATROL)
 
     def tektons_mode(self, run):
         return self.case.assistant
@@ -186,7 +195,7 @@ class Simulation(Stage):
             self.facts.slipped.add(run.uid)
         if not self.replica.alive or mode is Mode.DISABLED or not (self._ties(pod) or mode.whole_run):
             return pod
-        return replace(pod, role=Role.ASSISTANT, gated=True, serves=run.case.name)
+        return replace(pod, role=Role.ASSISTANT, gated=True, demand=SLOT, serves=run.case.name)
 
     def _ties(self, pod):
         return any(self.world.claim(pod.namespace, name).access is not Access.MANY for name in pod.claims)
@@ -195,16 +204,17 @@ class Simulation(Stage):
         self._go(math.inf)
 
     def long_outage(self, _):
-        self._go(self.world.rng.uniform(30, 150))
+        self._go(self.world.rng.uniform(30, 600))
 
     def _go(self, seconds):
         if self.replica.alive:
             self._stop()
-            self.facts.slipped |= self.runs.keys() - {uid for uid, run in self.runs.items() if run.over}
+            self.facts.slipped |= {uid for uid, run in self.runs.items() if run.started and not run.over}
             self.facts.outages.append((self.world.now, self.world.now + seconds))
             Watchdog(self)
             if seconds < math.inf:
                 self.world.after(seconds, self._restart, 0)
+                self._expect(seconds)
 
     def crash(self, _):
         """A standby serves the webhooks at once, and leads when the Lease runs out."""
@@ -218,6 +228,7 @@ class Simulation(Stage):
             self.world.after(self.world.rng.uniform(1, 20), self._restart, 0)
 
     def _stop(self):
+        self._note_what_is_handled()
         self.planners += filter(None, [self.replica.planner])
         self.replica.stop()
 
@@ -238,6 +249,19 @@ class Simulation(Stage):
         )
         self.replica.stalled_until[kind] = max(self.replica.stalled_until[kind], until)
         self.slow_until = max(self.slow_until, until)
+        if world.rng.random() < 0.5:
+            self.replica.cluster.note_watch(kind, True)
+            world.after(until - world.now, self.replica.cluster.note_watch, kind, False)
+
+    def policy(self, _):
+        """Denies a kind of write that a run can do without."""
+        kind = self.world.rng.choice([MakeAnchor, MakeScout, ResizeHold])
+        self.denied_until[kind] = self.world.now + self.world.rng.uniform(20, 600)
+
+    def leave_probe(self, _):
+        if self.replica.alive:
+            uid = self.world.uid("probe")
+            self.world.put("pods", uid, Pod(uid, names.NAMESPACE, uid, SLOT, Role.PROBE, gated=True))
 
     def step_clock(self, _):
         self.world.wall_step = self.world.rng.choice([-3600, 3600])

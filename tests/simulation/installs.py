@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from moorage.model.selectors import Selector
 from moorage.model.tasks import Mode
 from tests.simulation.cases import Helper, size
+from tests.simulation.lengths import DEFAULT_TIMEOUT, moment
 
 ENABLED = {"moorage.dev/enabled": "true"}
 NAMESPACES = ("a", "b", "others", "builders")
@@ -21,9 +22,9 @@ def install(case, rng):
         run.auto_cleanup = rng.random() < 0.2
         if rng.random() < 0.1:
             _with_a_helper(run, rng)
-    # The promise allows Moorage a minute, which is more than the timeouts of the cases that have some.
-    if not any(run.timeouts for run in case.runs) and rng.random() < 0.25:
-        case.mishaps = sorted([*case.mishaps, (rng.uniform(0, 20), rng.choice(["go_for_good"] * 2 + ["long_outage"]))])
+    # The promise allows Moorage a minute, which is more than the tight timeouts have to spare.
+    if not any(run.timeouts or 0 < run.timeout < DEFAULT_TIMEOUT for run in case.runs) and rng.random() < 0.2:
+        case.mishaps.append((moment(rng, case.runs), rng.choice(["go_for_good"] * 2 + ["long_outage"])))
     case.afterwards = tuple(change for change in AFTERWARDS if rng.random() < 0.4)
     return case
 

@@ -9,7 +9,8 @@ from moorage.model.tasks import Access
 
 TEARDOWN = (1.2, 1.8)
 """From the end of a pod's steps to its final phase."""
-DETACH = 3.0
+LINGERING = 30
+"""The same, where a sidecar does not stop before the end of its grace period."""
 HELPER_PATIENCE = 100
 """A task that has waited this long for its helper fails."""
 
@@ -24,16 +25,23 @@ class Plan:
     """What it really uses. It takes longer where the node does not have that."""
     waits: Callable[[], bool] = lambda: False
     """Whether it cannot end yet, for want of a pod that its run has started."""
+    lingers: bool = False
 
 
 class Kubelets:
-    def __init__(self, world):
-        self.world = world
+    def __init__(self, world, storage):
+        self.world, self.storage = world, storage
+        self.on_start = lambda pod, seconds: None
+        self.slowed = set()
+        """The TaskRuns whose pod had fewer cores than it uses, or gave up waiting for its helper."""
         self.plans = {}
         """By UID. A pod without one never ends."""
         self._busy_until = Counter()
         self._attached = {}
-        """By claim: the node that last had it, and when a pod there last used it."""
+        """By claim: the node that last had it, and from when on it is ready there."""
+        self._last_used = Counter()
+        self._blocked = []
+        """The pods that wait for a volume which a pod on another node has."""
         world.listeners.append(self._see)
 
     def _see(self, kind, identity, old, new):
@@ -44,7 +52,10 @@ class Kubelets:
         elif old and old.node and old.live and not (new and new.live):
             for key in self._volumes(old):
                 if self._attached.get(key, ("",))[0] == old.node:
-                    self._attached[key] = (old.node, self.world.now)
+                    self._last_used[key] = self.world.now
+            blocked, self._blocked = self._blocked, []
+            for uid in blocked:
+                self.world.after(0, self._start, uid)
 
     def _volumes(self, pod):
         claims = (self.world.claim(pod.namespace, name) for name in pod.claims)
@@ -54,12 +65,24 @@ class Kubelets:
         world, pod = self.world, self.world.pods.get(uid)
         if pod is None or not pod.live:
             return
-        if any(self._is_attached_elsewhere(key, pod.node) for key in self._volumes(pod)):
-            world.after(1, self._start, uid)
+        keys = self._volumes(pod)
+        elsewhere = [key for key in keys if self._attached.get(key, (pod.node,))[0] != pod.node]
+        if any(self._is_mounted(key, self._attached[key][0]) for key in elsewhere):
+            self._blocked.append(uid)
             return
-        self._attached.update((key, (pod.node, world.now)) for key in self._volumes(pod))
+        for key in (key for key in keys if key in elsewhere or key not in self._attached):
+            detached = max(world.now, self._last_used[key] + self.storage.detach if key in elsewhere else 0)
+            is_local = world.claim(*key).storage_class == "local"
+            self._attached[key] = (pod.node, detached + (0 if is_local else self.storage.attach))
         if uid in self.plans:
-            world.after(self.plans[uid].seconds * self._slowdown(pod), self._end, uid)
+            world.after(max([0, *(self._attached[key][1] - world.now for key in keys)]), self._run, uid)
+
+    def _run(self, uid):
+        if (pod := self.world.live.get(uid)) and pod.node in self.world.nodes:
+            slowdown = self._slowdown(pod)
+            self.slowed |= {pod.owner} if slowdown > 1 else set()
+            self.on_start(pod, self.plans[uid].seconds * slowdown)
+            self.world.after(self.plans[uid].seconds * slowdown, self._end, uid)
 
     def _slowdown(self, pod):
         if not self.plans[pod.uid].cores:
@@ -69,13 +92,9 @@ class Kubelets:
             1, 1000 * sum(plan.cores for plan in running if plan) / self.world.nodes[pod.node].allocatable["cpu"]
         )
 
-    def _is_attached_elsewhere(self, key, here):
-        node, used = self._attached.get(key, (here, 0))
-        if node == here:
-            return False
+    def _is_mounted(self, key, node):
         namespace, name = key
-        mounted = any(pod.namespace == namespace and name in pod.claims for pod in self.world.on(node))
-        return mounted or self.world.now < used + DETACH
+        return any(pod.namespace == namespace and name in pod.claims for pod in self.world.on(node))
 
     def _end(self, uid, waited=0):
         plan, pod = self.plans[uid], self.world.pods.get(uid)
@@ -83,14 +102,16 @@ class Kubelets:
             return
         if plan.waits():
             if waited < HELPER_PATIENCE:
-                self.world.after(1, self._end, uid, waited + 1)
+                self.world.after(2, self._end, uid, waited + 2)
                 return
             plan = replace(plan, outcome=Phase.FAILED)
+            self.slowed.add(pod.owner)
         if plan.abrupt or pod.role is not Role.TASK:
             self._report(pod, phase=plan.outcome)
         else:
             self._report(pod, steps=plan.outcome)
-            self.world.after(self.world.rng.uniform(*TEARDOWN), lambda: self._report(pod, phase=plan.outcome))
+            teardown = LINGERING if plan.lingers else self.world.rng.uniform(*TEARDOWN)
+            self.world.after(teardown, lambda: self._report(pod, phase=plan.outcome))
 
     def _report(self, pod, **status):
         """A kubelet sends its statuses one at a time."""

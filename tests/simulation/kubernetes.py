@@ -1,5 +1,7 @@
 """The scheduler, volumes, quotas and an autoscaler, by their documented rules and with random delays."""
 
+import math
+
 from msgspec.structs import replace
 
 from moorage.model.autoscaling import Verdict
@@ -10,6 +12,10 @@ from moorage.model.selectors import ANYWHERE, HOSTNAME, ZONE, Selector
 from moorage.model.storage import Volume
 from moorage.model.tasks import Access
 from tests.simulation import rules
+from tests.simulation.lengths import boot
+
+PROVISION_TIME = 900
+"""After this long, Cluster Autoscaler gives up a node that has not come."""
 
 
 def total(pods):
@@ -48,8 +54,8 @@ def reaches(world, node, namespace, claims):
 class Scheduler:
     """A refused pod is tried again only after an event that could help it, and after a back-off."""
 
-    def __init__(self, world, deletion_wakes):
-        self.world, self.deletion_wakes = world, deletion_wakes
+    def __init__(self, world, deletion_wakes, storage):
+        self.world, self.deletion_wakes, self.storage = world, deletion_wakes, storage
         self.isolated = {}
         """The run of each isolated scout and anchor."""
         self.repels = {}
@@ -63,7 +69,7 @@ class Scheduler:
         self.evict = lambda uid: world.remove("pods", uid)
         self.before_bind = lambda pod, node: None
         self.on_preemption = lambda pod, node, victims: None
-        self._parked, self._queued = {}, set()
+        self._parked, self.queued = {}, set()
         world.listeners.append(self._see)
 
     def _see(self, kind, identity, old, new):
@@ -85,13 +91,13 @@ class Scheduler:
             self._queue(uid, max(0, self._parked.pop(uid) - self.world.now))
 
     def _queue(self, uid, delay):
-        if uid not in self._queued:
-            self._queued.add(uid)
+        if uid not in self.queued:
+            self.queued.add(uid)
             self.world.after(delay + self.world.rng.expovariate(200), self._attempt, uid)
 
     def _attempt(self, uid):
         world = self.world
-        self._queued.discard(uid)
+        self.queued.discard(uid)
         pod = world.pods.get(uid)
         if pod is None or pod.node or uid in self.assumed:
             return
@@ -125,7 +131,7 @@ class Scheduler:
         return sum(other.uid in self.assistants and other.namespace == pod.namespace for other in self._residents(node))
 
     def _placed(self, pod):
-        where = ((other, other.node or self.assumed.get(other.uid)) for other in self.world.pods.values())
+        where = ((other, other.node or self.assumed.get(other.uid)) for other in self.world.live.values())
         nodes = self.world.nodes
         return [(other, nodes[name]) for other, name in where if other.live and name in nodes and other.uid != pod.uid]
 
@@ -148,7 +154,7 @@ class Scheduler:
             return True
         if self.assistants.get(pod.uid) and self._fellow_assistants(node, pod):
             return True
-        if not (pod.constraints.other_affinity or pod.constraints.spread or pod.role is Role.TASK):
+        if not (pod.constraints.spread or any(other.constraints.other_affinity for other in world.live.values())):
             return False
         placed = self._placed(pod)
         eligible = [each for each in world.nodes.values() if pod.pinned in ("", each.hostname)]
@@ -179,7 +185,7 @@ class Scheduler:
             return False
         for name in pod.claims:
             claim = world.claim(pod.namespace, name)
-            users = (p for p in world.pods.values() if p.live and p.node and p.namespace == pod.namespace)
+            users = (p for p in world.live.values() if p.node and p.namespace == pod.namespace)
             if claim and claim.access is Access.ONE_POD and any(name in user.claims for user in users):
                 return False
         if pod.uid in self.repels and any(map(self.repels[pod.uid], self._residents(node))):
@@ -198,7 +204,7 @@ class Scheduler:
     def _counted(self, node, pod, residents):
         return residents + [
             other
-            for other in self.world.pods.values()
+            for other in self.world.live.values()
             if other.nominated == node.name and other.priority >= pod.priority
             if other.uid != pod.uid and not other.node and other.uid not in self.assumed
         ]
@@ -230,7 +236,8 @@ class Scheduler:
         for claim in unbound:
             if not claim.selected_node:
                 world.change("claims", f"{claim.namespace}/{claim.name}", selected_node=node.name)
-                world.soon(self._provision, f"{claim.namespace}/{claim.name}", node, typical=0.1)
+                seconds = self.storage.provision * world.rng.uniform(0.5, 1.5)
+                world.after(seconds, self._provision, f"{claim.namespace}/{claim.name}", node)
         world.after(1, self._finish_binding, pod.uid)
 
     def _provision(self, key, node):
@@ -254,7 +261,8 @@ class Scheduler:
             return
         self.world.note("bound", self.world.pods[uid].name, node)
         self.before_bind(self.world.pods[uid], node)
-        self.world.change("pods", uid, node=node, nominated="", refused="")
+        started = math.floor(self.world.now) if self.world.pods[uid].role is Role.TASK else 0
+        self.world.change("pods", uid, node=node, nominated="", refused="", started=started)
 
 
 class Quotas:
@@ -283,10 +291,11 @@ class Quotas:
 
 
 class Autoscaler:
-    """Adds up to two nodes of one kind, and says so or declines."""
+    """Adds up to two nodes of one kind, and says so or declines. One that is out of capacity only says so."""
 
-    def __init__(self, world, template):
-        self.world, self.template, self.added = world, template, 0
+    def __init__(self, world, template, delivers):
+        self.world, self.template, self.added, self.delivers = world, template, 0, delivers
+        self.busy_until = 0
         self._answered = set()
         world.listeners.append(self._see)
 
@@ -305,6 +314,9 @@ class Autoscaler:
         world.put("verdicts", world.uid("verdict"), Verdict(uid, helps, world.now))
         if helps:
             self.added += 1
-            world.after(20, world.put, "nodes", name, node)
+            seconds = boot(world.rng) if self.delivers else PROVISION_TIME
+            self.busy_until = max(self.busy_until, world.now + seconds)
+            if self.delivers:
+                world.after(seconds, world.put, "nodes", name, node)
             # Another pod may take the node.
-            world.after(40, self._consider, uid)
+            world.after(seconds + 20, self._consider, uid)

@@ -1,5 +1,7 @@
 """What Moorage may not do to others: keep out a run (promise 3), outlast its own end (5), or cause a preemption (6)."""
 
+import math
+
 from moorage.model.pods import Role
 from tests.simulation.facts import require
 
@@ -12,9 +14,8 @@ class Others:
     def __init__(self, simulation, facts):
         self.simulation, self.world, self.facts = simulation, simulation.world, facts
         self._kept_out_since, self._bound = {}, {}
-        self.world.listeners.append(self._see)
 
-    def _see(self, kind, identity, old, new):
+    def see(self, kind, identity, old, new):
         if kind == "pods" and new and new.node:
             self._bound.setdefault(new.uid, self.world.now)
 
@@ -22,10 +23,12 @@ class Others:
         self._check_holds()
         if any(began + MINUTE < self.world.now < end for began, end in self.facts.outages):
             self._check_that_nothing_is_left()
+        minutes = (began + MINUTE - self.world.now for began, _ in self.facts.outages)
+        return 0 if self._kept_out_since else min((left for left in minutes if left >= 0), default=math.inf)
 
     def _check_holds(self):
         now, since = self.world.now, {}
-        for pod in filter(self._must_get_in, self.world.pods.values()):
+        for pod in filter(self._must_get_in, self.world.live.values()):
             for node in self.world.nodes.values():
                 if self.simulation.scheduler.would_bind_plain(node, pod) and self._is_held(node):
                     since[pod.uid, node.name] = began = self._kept_out_since.get((pod.uid, node.name), now)
@@ -33,11 +36,11 @@ class Others:
         self._kept_out_since = since if self.simulation.calm else {}
 
     def _is_held(self, node):
-        return any(pod.role is Role.HOLD and pod.nominated == node.name for pod in self.world.pods.values())
+        return any(pod.role is Role.HOLD and pod.nominated == node.name for pod in self.world.live.values())
 
     def _must_get_in(self, pod):
         """Whether it is a task or an assistant of a run that is not Moorage's, or the helper of a run of Moorage's."""
-        if pod.node or not pod.refused:
+        if pod.node or not pod.refused or pod.uid in self.simulation.scheduler.assumed:
             return False
         runs = self.simulation.runs.values()
         if run := next((run for run in runs if run.helper == pod.uid), None):
@@ -56,13 +59,13 @@ class Others:
             if stay and stay.node in nodes and room.owed(group, nodes[stay.node])[0]
         )
         tasks = (
-            each for each in self.world.pods.values() if self.facts.run_of(each) is run and each.node and each.live
+            each for each in self.world.live.values() if self.facts.run_of(each) is run and each.node and each.live
         )
         has_waited = any(self.facts.share_used(task) > 0.1 for task in tasks)
         return has_waited or any(self.simulation.scheduler.would_bind_plain(node, pod) for node in own)
 
     def _check_that_nothing_is_left(self):
-        for pod in self.world.pods.values():
+        for pod in self.world.live.values():
             is_own = pod.role in (Role.SCOUT, Role.ANCHOR, Role.HOLD)
             require(not (is_own or pod.gated), f"5: a minute after Moorage went down, {pod.uid} is still its doing")
             if pod.role is Role.TASK and pod.pinned and pod.live and not pod.node:
@@ -71,7 +74,7 @@ class Others:
     def _check_pin(self, pod):
         """Under the assistant a task waits for its assistant's node, and for no other."""
         name = self.world.objects["task_runs"].get(pod.owner)
-        there = [each for each in self.world.pods.values() if name and each.name == f"{name.assistant}-0" and each.node]
+        there = [each for each in self.world.live.values() if name and each.name == f"{name.assistant}-0" and each.node]
         for each in there:
             is_apart = self.simulation.promises.lasts((pod.uid, each.uid), f"host-{each.node}" != pod.pinned, calm=True)
             require(not is_apart, f"5: {pod.name} is left pinned to {pod.pinned}, but its assistant is on {each.node}")

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from moorage.model.pods import Phase, Pod
 from moorage.model.resources import NOTHING
 from moorage.placement import awaited, claims, kept_out, planner, release, status
-from moorage.placement.admission import choice, lending
+from moorage.placement.admission import choice, lending, reservation
 from moorage.placement.node import handover, holding, holds, lifecycle, pending, steps
-from moorage.placement.state import cluster, groups, ledger, neighbours, urgency
+from moorage.placement.state import backfill, budget, cluster, groups, ledger, neighbours
 from moorage.placement.writes import DeleteClaim, MarkClaim
 
 
@@ -73,6 +73,20 @@ def _leaves_the_holds(original, cluster):
     return [step for step in original(cluster) if step.what != "hold"]
 
 
+def _only_the_present_wait(original, *args):
+    return (wait for wait in original(*args) if wait[1] == math.inf)
+
+
+def _gives_up_after_8_s(original, view, request, reserved, wall):
+    """A node stops draining once none of its tasks has ended for that long."""
+    cluster, node = view.cluster, view.queue.reserver.reserved_node
+    tasks = (pod for uid in cluster.owned_pods for pod in cluster.owned_pods[uid] if pod.node == node)
+    last_end = max((cluster.runs[pod.owner].ended for pod in tasks if pod.owner in cluster.runs), default=0)
+    return wall - max(last_end, view.queue.reserver.request.first.created) > 8 or original(
+        view, request, reserved, wall
+    )
+
+
 def _fullest_first(original, self, found):
     return self._view.search.spare[found.node]["memory"], found.node
 
@@ -82,7 +96,7 @@ BUGS = {
     "sized-by-first-task": Bug(2, groups.GroupState, "peak", _sized_by_the_first_task, 1),
     "isolation-ignored": Bug(2, ledger.Ledger, "isolation_bars", _returns(False), 31),
     "no-hold-under-quota": Bug(2, lifecycle, "quota_ceiling", _nothing_under_a_quota, 611),
-    "lends-anything": Bug(2, lending, "_may_lend", _returns(True), 149),
+    "lends-anything": Bug(2, lending, "is_within_overcommit", _returns(True), 149),
     "held-room-unprotected": Bug(2, handover.Handover, "_protected", _returns(NOTHING), 1),
     "no-anchor": Bug(2, lifecycle, "anchor_overhead", _returns(NOTHING), 1),
     "no-early-hold": Bug(2, holding, "rivals", _returns([]), 186),
@@ -92,7 +106,10 @@ BUGS = {
     "waits-in-silence": Bug(4, status, "wait_of", _returns(None), 3),
     "pods-kept-out-in-silence": Bug(4, kept_out, "_whose_hold", _returns(""), 84),
     "always-the-fullest-node": Bug(6, choice.Chooser, "_cost", _fullest_first, 12),
-    "timeouts-ignored": Bug(6, urgency, "allowance", _returns(None), 28),
+    "timeouts-ignored": Bug(6, budget, "budget_end", _returns(math.inf), 28),
+    "budget-for-each-task": Bug(6, budget, "_waits", _only_the_present_wait, 1),
+    "drain-given-up-after-8-s": Bug(3, reservation, "passes", _gives_up_after_8_s, 1),
+    "younger-tasks-always-pass": Bug(3, backfill.Reservation, "lets_pass", _returns(True), 1),
     "spread-passes-behind-the-pin": Bug(6, neighbours.Skew, "broken_on", _returns(""), 51),
     "claims-deleted-in-any-mode": Bug(5, claims, "_decide", _marks_every_claim, 1),
     "old-runs-judged-by-todays-settings": Bug(5, planner, "reconcile_claims", _judges_by_todays_settings, 3),

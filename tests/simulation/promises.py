@@ -1,48 +1,23 @@
 """The promises, judged from the simulated cluster alone. The modules that this imports have the details."""
 
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from moorage.model.pods import Role
 from moorage.model.resources import NOTHING, PODS, SLOT, Resources
 from moorage.model.tasks import Access, Mode
+from moorage.placement.reasons import Reason
+from moorage.placement.writes import MakeAnchor
 from tests.simulation.claims import Claims
 from tests.simulation.facts import Facts, peak, require
 from tests.simulation.kubernetes import total
 from tests.simulation.others import Others
+from tests.simulation.passing import Passing
 from tests.simulation.room import Room
 from tests.simulation.starts import Starts
 from tests.simulation.waits import Waits
 
 OWN = (Role.SCOUT, Role.ANCHOR, Role.HOLD, Role.PROBE)
-
-
-class Tally:
-    """How much was judged in full, and why the rest was not."""
-
-    def __init__(self):
-        self.counts = defaultdict(Counter)
-        self.runs = Counter()
-        """How many were played, and how many succeeded under each placer."""
-
-    def count(self, what, excuse=""):
-        self.counts[what][excuse] += 1
-
-    def add(self, other):
-        self.runs += other.runs
-        for what, counts in other.counts.items():
-            self.counts[what] += counts
-
-    def share(self, what):
-        return self.counts[what][""] / self.counts[what].total()
-
-    def __str__(self):
-        counts = "Of {played} runs that no user ends, {moorage} succeeded, and {assistant} under the assistant."
-        lines = [counts.format_map(self.runs)]
-        for what, counts in sorted(self.counts.items()):
-            lines.append(f"{self.share(what):.0%} of {counts.total()} {what} were judged in full. The rest:")
-            lines += (f"  {count / counts.total():5.1%}  {why}" for why, count in counts.most_common() if why)
-        return "\n".join(lines)
 
 
 class Promises:
@@ -52,9 +27,24 @@ class Promises:
         self.room = Room(simulation, facts)
         self.starts = Starts(simulation, facts, self.room)
         self.waits = Waits(simulation, facts)
-        self._since = {}
+        self._since, self._before = {}, {}
         self.claims = Claims(simulation, facts)
         self.others = Others(simulation, facts)
+        self.passing = Passing(simulation, facts)
+        self._placed = defaultdict(list)
+
+    def watch(self):
+        judges = (self.facts, self.facts.delays, self.room, self.starts, self.waits, self.claims, self.others)
+        self.world.listeners += (judge.see for judge in judges)
+        self.simulation.scheduler.before_bind = self.check_binding
+        self.simulation.scheduler.on_preemption = self.check_preemption
+
+    def check_event(self, event):
+        if event.reason in (Reason.PLACED, Reason.MOVED):
+            times = self._placed[event.run.uid]
+            times.append(self.world.now)
+            lately = sum(when > self.world.now - 20 for when in times)
+            require(lately < 3 * len(self.world.nodes) + 10, f"0: {event.run.name} is placed over and over")
 
     def check_deletion(self, pod):
         is_remade = self.simulation.assistants.run_of(pod) or (pod.role is Role.TASK and not pod.node)
@@ -74,12 +64,14 @@ class Promises:
         facts.nodes_of[run].add(name)
         if run.uid in facts.slipped:
             if group and group not in self.room.stays:
-                self.simulation.tally.count("starts", "no replica answered the gate")
+                facts.excuse(run, "no replica answered the gate")
                 self.room.note_binding(group, name)
             return
         self._check_claims(pod, name)
         if pod.constraints.spread:
             self.waits.check_spread(pod, node)
+        if pod.role is Role.TASK:
+            self.passing.check(pod, node)
         if group:
             self.room.check_task(pod, node)
             self._check_isolation(run, name)
@@ -87,8 +79,8 @@ class Promises:
             self.starts.check(group, node)
 
     def _check_claims(self, pod, node):
-        for other in self.world.pods.values():
-            if other.live and other.node not in ("", node) and other.namespace == pod.namespace:
+        for other in self.world.live.values():
+            if other.node not in ("", node) and other.namespace == pod.namespace:
                 theirs = self.facts.run_of(other) or self.simulation.assistants.run_of(other)
                 slipped = theirs and theirs.uid in self.facts.slipped
                 shared = [c for c in pod.claims if c in other.claims and self.world.claim(pod.namespace, c)]
@@ -104,10 +96,16 @@ class Promises:
                 require(not both, f"2: the isolated runs {run.case.name} and {theirs.case.name} are both on {node}")
 
     def patrol(self):
-        """What must not last: room that no task needs, a wait with no reason, and a group with no anchor."""
-        pods, facts = self.world.pods.values(), self.facts
+        """What must not last: room that no task needs, a wait with no reason, and a group with no anchor.
+
+        Returns the seconds within which it must look again, if nothing changes.
+        """
+        pods, facts = self.world.live.values(), self.facts
+        self._since, self._before = {}, self._since
         runs = [run for run in self.simulation.runs.values() if run.started and not run.over]
-        held = total(pod for pod in pods if pod.role is Role.HOLD and pod.nominated).without(PODS)
+        holds, held = [pod for pod in pods if pod.role is Role.HOLD and pod.nominated], NOTHING
+        for scheduler in {hold.constraints.scheduler for hold in holds}:
+            held |= total(hold for hold in holds if hold.constraints.scheduler == scheduler).without(PODS)
         needed = Resources.total(self._most(run) for run in runs) if held else NOTHING
         too_much = self.lasts("held", not held.fits(needed))
         require(not too_much, f"3: {held} is held, but the remaining tasks need only {needed}")
@@ -116,21 +114,31 @@ class Promises:
             silent = self.lasts(run, gated and not run.record.waiting)
             require(not silent, f"4: {run.case.name} waits and does not say why")
         for pod in pods:
-            if pod.role is Role.OTHER and not pod.node and pod.uid not in self.simulation.notified:
-                nodes = self.world.nodes.values()
+            is_pending = not pod.node and pod.uid not in self.simulation.scheduler.assumed
+            if pod.role is Role.OTHER and is_pending and pod.uid not in self.simulation.notified:
+                # Nothing shows where the scheduler has put a pod whose volume is still being made.
+                unseen = {
+                    node for uid, node in self.simulation.scheduler.assumed.items() if not self.world.pods[uid].pinned
+                }
+                nodes = (node for node in self.world.nodes.values() if node.name not in unseen)
                 kept_out = any(self.simulation.scheduler.would_bind_plain(node, pod) for node in nodes)
                 require(not self.lasts(pod.uid, kept_out), f"4: a hold keeps {pod.name} waiting, and it is not told")
-        self.waits.patrol()
-        self.others.patrol()
+        self.passing.patrol()
+        due = min(self.waits.patrol(), self.others.patrol())
         for group, stay in self.room.stays.items():
             adrift = self.lasts(group, self._lacks_its_anchor(group, stay))
             require(not adrift, f"2: no anchor keeps {stay.node} and the volumes of {group.name} between its tasks")
+        return 0 if self._since else due
 
     def _lacks_its_anchor(self, group, stay):
         node = self.world.nodes.get(stay.node)
         if node is None or group.namespace in self.simulation.case.quota or node.allocatable[PODS] < 10_000:
             return False  # An anchor gives way where it would take a task's quota or pod slot.
-        anchored = any(pod.role is Role.ANCHOR and pod.owner == group.run.uid for pod in self.world.on(node.name))
+        if self.world.now < self.simulation.denied_until[MakeAnchor] + 300:
+            return False  # After a denial it is tried again only after a pause.
+        assistants = self.simulation.assistants
+        anchors = (pod for pod in self.world.on(node.name) if pod.group and pod.role is not Role.SCOUT)
+        anchored = any(pod.owner == group.run.uid or assistants.run_of(pod) is group.run for pod in anchors)
         return not anchored and bool(self.room.owed(group, node)[0])
 
     def _most(self, run):
@@ -145,9 +153,9 @@ class Promises:
 
     def lasts(self, key, condition, calm=False):
         if not (condition and (calm or self.simulation.calm)):
-            self._since.pop(key, None)
             return False
-        return self.world.now - self._since.setdefault(key, self.world.now) > 20
+        self._since[key] = self._before.get(key, self.world.now)
+        return self.world.now - self._since[key] > 20
 
     def could_finish(self, run):
         quota = self.simulation.case.quota.get(run.case.namespace, {})
@@ -160,6 +168,7 @@ class Promises:
             any(self.facts.can_run(run, task, node) for node in self.world.nodes.values())
             and (task.requests + SLOT).capped(quota) == task.requests + SLOT
             for task in tasks
+            if not task.optional
         )
 
     def check_progress(self):

@@ -3,6 +3,7 @@
 Every excuse here is a row of "Where the promises end" in docs/limits.md, and is counted under its name.
 """
 
+import itertools
 import math
 from collections import defaultdict
 from dataclasses import dataclass
@@ -16,7 +17,6 @@ from tests.simulation.rules import is_repelled
 
 BLOCKED = 2.5
 """A little less than the three seconds after which a group that cannot go on gives up its room."""
-HURRY = 0.1
 PREEMPTED = "a pod of higher priority has just had the room"
 
 
@@ -53,9 +53,8 @@ class Room:
         self._freed, self._warned, self._refused, self._let_in = [], {}, {}, defaultdict(float)
         self._preempted = defaultdict(float)
         self._roomy = {}
-        self._overdue = 0
-        """When a running task was last past half of its timeout."""
-        self.world.listeners.append(self._see)
+        self._overdue = {}
+        """When a running task of each run was last past half of its time."""
 
     def note_preemption(self, node, victims=()):
         self._preempted[node] = self.world.now
@@ -67,10 +66,11 @@ class Room:
         self._let_in[node] = self.world.now
 
     def note_overdue(self, pods):
-        if any(pod.live and pod.node and self.facts.share_used(pod) > 0.5 for pod in pods):
-            self._overdue = self.world.now
+        for pod in pods:
+            if pod.role is Role.TASK and pod.live and pod.node and self.facts.share_used(pod) > 0.5:
+                self._overdue[self.facts.run_of(pod)] = self.world.now
 
-    def _see(self, kind, identity, old, new):
+    def see(self, kind, identity, old, new):
         now = self.world.now
         if kind == "pods":
             self.note_overdue([old] if old else [])
@@ -86,6 +86,8 @@ class Room:
                 self._freed.append(Freed(old, old.place, now, self.simulation.handled, warned))
                 if old.priority > 0 and old.role is Role.OTHER:
                     self.note_preemption(old.place)
+            if old and old.group and old.node and old.role is not Role.SCOUT and new is None:
+                self._note_moves(old.node)
             if new and new.role is Role.TASK and old is None and (group := self.facts.group_of(new)):
                 self._roomy.setdefault(group, self._has_peak(group))
             if new and new.node and not (old and old.node):
@@ -101,13 +103,24 @@ class Room:
                 if not (group.run.over or stay.lapsed):
                     self._follow(group, stay, kind, old, new)
 
+    def _note_moves(self, name):
+        """An anchor has gone. A group that waits there may be leaving for a node that has room for its next task."""
+        free = {node.name: node.allocatable - total(self.world.on(node.name)) for node in self.world.nodes.values()}
+        for group, stay in self.stays.items():
+            pods = self.facts.pods_of(group) if stay.node == name and name in free else []
+            if pods and not any(pod.node for pod in pods):
+                has_another = any(
+                    pod.demand.fits(room) for pod in pods for other, room in free.items() if other != name
+                )
+                stay.lapsed = stay.lapsed or ("it has to move" if has_another else "")
+
     def _note_if_it_has_to_move(self, group, stay):
         node, tasks = self.world.nodes[stay.node], self.facts.remaining(group.run, group.tasks)
         if not stay.lapsed and not all(self.facts.can_run(group.run, task, node) for task in tasks):
             stay.lapsed = "it has to move"
 
     def _is_repelled(self, pod, node):
-        placed = [(other, self.world.nodes.get(other.node)) for other in self.world.pods.values() if other.live]
+        placed = [(other, self.world.nodes.get(other.node)) for other in self.world.live.values() if other.live]
         return is_repelled(pod, node, [(other, there) for other, there in placed if there])
 
     def _has_peak(self, group):
@@ -130,8 +143,6 @@ class Room:
         elif now - stay.blocked_since > BLOCKED:
             stay.lapsed = "it cannot go on"
         pods = self.facts.pods_of(group)
-        if not any(pod.place for pod in pods) and any(self.facts.share_used(pod) > HURRY for pod in pods):
-            stay.lapsed = stay.lapsed or "a task is running out of time"
         idle = all(not pod.place and self._is_locked_out(pod) for pod in pods if not pod.ending)
         stay.idle_since = min(stay.idle_since, now) if idle else math.inf
         blocked = idle and (any(not pod.ending for pod in pods) or self._waits_for_a_stuck_task(group))
@@ -140,7 +151,7 @@ class Room:
     def _is_locked_out(self, pod):
         claims = (self.world.claim(pod.namespace, name) for name in pod.claims)
         exclusive = {claim.name for claim in claims if claim and claim.access is Access.ONE_POD}
-        others = (other for other in self.world.pods.values() if other.namespace == pod.namespace and other.place)
+        others = (other for other in self.world.live.values() if other.namespace == pod.namespace and other.place)
         return bool(exclusive) and any(not exclusive.isdisjoint(other.claims) for other in others)
 
     def _waits_for_a_stuck_task(self, group):
@@ -164,7 +175,12 @@ class Room:
         """The room that the group may count on there, and why that is less than its peak where it is."""
         run, stay, facts = group.run, self.stays[group], self.facts
         tasks = facts.remaining(run, group.tasks)
-        if not tasks or run.cancelled or any(attempt.failed > attempt.task.retries for attempt in run.all_attempts()):
+        if (
+            not tasks
+            or run.cancelled
+            or run.timed_out
+            or any(a.failed > a.task.retries and not a.task.optional for a in run.all_attempts())
+        ):
             return NOTHING, ""
         if run.uid in facts.slipped:
             return NOTHING, "no replica answered the gate"
@@ -202,7 +218,8 @@ class Room:
         if not groups or rival.namespace == "builders" or self.simulation.assistants.run_of(rival):
             return
         amounts, excuses = zip(*(self.owed(group, node) for group in groups), strict=True)
-        pool, loose = self.facts.pool(node), self._not_yet_held(rival, node.name)
+        pool = self.facts.pool(node)
+        loose = self._not_yet_held(rival, node.name, pool - Resources.total(amounts))
         if self._preempted[node.name] > self.simulation.handled:
             amounts, excuses = (), [PREEMPTED]
         elif self._may_be_awaited(rival):
@@ -213,17 +230,21 @@ class Room:
         taken = (owed - (pool - rival.demand)) & rival.requests
         if taken and taken.fits(loose):
             excuses, taken = ["the room was freed with too little warning"], NOTHING
-        self.simulation.tally.count("rivals' bindings", next(filter(None, excuses), ""))
+        for group, excuse in zip(groups, itertools.cycle(excuses)):
+            self.facts.excuse(group.run, excuse)
         require(not taken, f"2: {rival.name} takes {taken} of the room of the groups on {node.name}")
 
     def _may_be_awaited(self, rival):
-        self.note_overdue(self.world.pods.values())
-        return self._overdue >= rival.created
+        """By a task that has used half of its time, of a run that began before the pod. A clock that is ahead takes
+        every task for such a one."""
+        self.note_overdue(self.world.live.values())
+        is_late = (run.began < rival.created + 1 and when >= rival.created for run, when in self._overdue.items())
+        return self.world.wall_step > 0 or any(is_late)
 
     def check_task(self, pod, node):
         """A task may use room that is held for its own priority or a lower one, but not for a higher one."""
         stays = {g: stay for g, stay in self.stays.items() if stay.node == node.name and g.priority > pod.priority}
-        if not stays or self.facts.share_used(pod) > HURRY or self._preempted[node.name] > self.simulation.handled:
+        if not stays or self.facts.delays.may_be_spent(pod) or self._preempted[node.name] > self.simulation.handled:
             return
         # One that was sent there before the other group came has taken nothing from it.
         owed = Resources.total(self.owed(g, node)[0] for g, stay in stays.items() if stay.since < pod.created)
@@ -235,13 +256,18 @@ class Room:
         require(taken.fits(self._not_yet_held(pod, node.name)), message)
 
     def _pods_on(self, node):
-        return [pod for pod in self.world.pods.values() if pod.place == node and pod.role is not Role.HOLD]
+        return [pod for pod in self.world.live.values() if pod.place == node and pod.role is not Role.HOLD]
 
-    def _not_yet_held(self, rival, node):
+    def _not_yet_held(self, rival, node, unneeded=NOTHING):
         """Room that has just been freed, and that the leader had no reason or no chance to hold beforehand."""
         handled, pending = self.simulation.handled, self._refused.get(rival.uid, math.inf)
-        on_its_way = (p for p in self.world.pods.values() if p.pinned == f"host-{node}" and not (p.node or p.gated))
-        let_in = self.world.now if any(on_its_way) else self._let_in[node]
+        on_its_way = (p for p in self.world.live.values() if p.pinned == f"host-{node}" and not (p.node or p.gated))
+        # The holds also make way for a pending pod that fits beside what the groups need, until the scheduler retries.
+        woken = (self.world.live.get(uid) for uid in self.simulation.scheduler.queued - {rival.uid})
+        is_making_way = any(on_its_way) or any(
+            p and p.refused and p.requests and p.requests.fits(unneeded) for p in woken
+        )
+        let_in = self.world.now if is_making_way else self._let_in[node]
 
         def was_covered(freed):
             if not freed.pod.node:
@@ -253,7 +279,7 @@ class Room:
             return freed.when <= handled or ((warned or wanted) and let_in <= freed.handled)
 
         # They also leave open the room of an assistant that the scheduler has yet to bind.
-        assistants = (p for p in self.world.pods.values() if p.role is Role.ASSISTANT and not p.node)
+        assistants = (p for p in self.world.live.values() if p.role is Role.ASSISTANT and not p.node)
         coming = total(pod for pod in assistants if pod.pinned == f"host-{node}")
         return coming + total(freed.pod for freed in self._freed if freed.node == node and not was_covered(freed))
 

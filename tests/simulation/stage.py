@@ -15,13 +15,13 @@ from tests.simulation.cases import random_node, size
 from tests.simulation.installs import ENABLED, NAMESPACES
 from tests.simulation.kubelets import Kubelets, Plan
 from tests.simulation.kubernetes import Autoscaler, Quotas, Scheduler, total
+from tests.simulation.lengths import Cue
 from tests.simulation.tekton import PipelineRun
 from tests.simulation.world import World
 
-MISHAPS_END = 70
-QUIET = 200
-"""With no task started or ended for this long, whatever still waits is stuck. It is above every timer but the one for
-a node that an autoscaler has announced."""
+QUIET = 450
+"""With no pod running that will end, and no node on its way, whatever still waits after this long is stuck. It is above
+the budget of a run with the default timeout."""
 
 
 class Stage:
@@ -30,13 +30,17 @@ class Stage:
     def __init__(self, case, rng, trace):
         self.case = case
         self.world = world = World(rng, trace)
-        self.scheduler, self.kubelets = Scheduler(world, not case.old_scheduler), Kubelets(world)
+        self.scheduler, self.kubelets = (
+            Scheduler(world, not case.old_scheduler, case.storage),
+            Kubelets(world, case.storage),
+        )
         self.scheduler.evict, self.scheduler.attach_limits = self.kubelets.delete, case.attach_limits
         self.quotas = Quotas(world)
         runs = (PipelineRun(self, run) for run in case.runs)
         self.runs = {run.uid: run for run in runs}
         self.assistants = Assistants(self)
-        self._progress = world.now
+        self.autoscaler, self._progress, self._tasks_started = None, world.now, 0
+        self.kubelets.on_start = self._note_start
 
     def tektons_mode(self, run):
         """Where Moorage has replaced the assistant, it is compared with the mode that it gives the run."""
@@ -76,8 +80,10 @@ class Stage:
         for node, room, seconds in case.batch:
             self._other_pod(room, seconds, constraints=Constraints(((HOSTNAME, f"host-{node}"),)))
         if case.autoscaler:
-            world.put("autoscalers", "autoscaler", autoscaling.Autoscaler("simulated"))
-            Autoscaler(world, random_node(world.rng, "template"))
+            name = autoscaling.KARPENTER if case.autoscaler == "karpenter" else "simulated"
+            world.put("autoscalers", "autoscaler", autoscaling.Autoscaler(name))
+        if case.autoscaler not in ("", "is mute"):
+            self.autoscaler = Autoscaler(world, random_node(world.rng, "template"), case.autoscaler != "never delivers")
         world.run(5)
 
     def begin(self):
@@ -85,14 +91,32 @@ class Stage:
         for run in self.runs.values():
             world.after(run.case.at, run.start)
         for when, mishap in self.case.mishaps:
-            world.after(when, self._befall, mishap)
+            if not isinstance(when, Cue):
+                world.after(when, self._befall, mishap)
+        self._expect(max(run.at for run in self.case.runs))
         world.listeners += [self._note_progress, self._covet]
 
     def wait_for_the_end(self):
         world = self.world
-        world.run(MISHAPS_END if self.case.mishaps else 20)
-        while not self._all_over() and world.now < self._progress + QUIET:
-            world.run(10)
+        while not self._all_over() and world.now < max(self._progress, self._growing_until) + QUIET:
+            world.run(30)
+
+    @property
+    def _growing_until(self):
+        return self.autoscaler.busy_until if self.autoscaler else 0
+
+    def _expect(self, seconds):
+        """Something is to happen by then that may let a run go on."""
+        self._progress = max(self._progress, self.world.now + seconds)
+
+    def _note_start(self, pod, seconds):
+        self._expect(seconds)
+        if pod.role is not Role.TASK:
+            return
+        for cue, mishap in self.case.mishaps:
+            if isinstance(cue, Cue) and cue.task == self._tasks_started:
+                self.world.after(max(0, seconds * cue.at_its_end + cue.offset), self._befall, mishap)
+        self._tasks_started += 1
 
     def succeeded(self):
         return {uid for uid, run in self.runs.items() if run.succeeded}
@@ -102,7 +126,7 @@ class Stage:
 
     def _note_progress(self, kind, identity, old, new):
         if kind == "pods" and new and new.node and new.role in (Role.TASK, Role.OTHER):
-            self._progress = self.world.now
+            self._expect(0)
 
     def _covet(self, kind, identity, old, new):
         """Sends a pod for all the memory that a task's node will have free when that task ends."""
@@ -111,10 +135,12 @@ class Stage:
         if self.world.rng.random() < self.case.envy if not old.node else self.case.pounces and not new.live:
             node = self.world.nodes[new.node]
             others = total(pod for pod in self.world.on(node.name) if pod.uid != new.uid)
-            self._other_pod(Resources({"memory": (node.allocatable - others)["memory"]}), self.world.rng.uniform(1, 8))
+            self._other_pod(
+                Resources({"memory": (node.allocatable - others)["memory"]}), self.world.rng.uniform(5, 120)
+            )
 
     def start_helper(self, run):
-        return self._other_pod(run.case.helper.size, 5, "helper", "builders")
+        return self._other_pod(run.case.helper.size, 20, "helper", "builders")
 
     def _other_pod(self, room, seconds=None, name="other", namespace="a", **fields):
         uid = self.world.uid(name)
@@ -130,19 +156,21 @@ class Stage:
         subject = {"cancel": run, "delete_run": run, "change_mode": run}.get(mishap, node)
         if subject and hasattr(self, mishap):
             self.world.note("mishap", mishap, subject.uid if subject is run else node.name)
+            self._expect(0)
             getattr(self, mishap)(subject)
 
     def rival(self, _):
         rng = self.world.rng
-        self._other_pod(size(rng.choice([2, 6, 12, 20]), rng.choice([0, 2])), rng.choice([None, 5, 40]))
+        self._other_pod(size(rng.choice([2, 6, 12, 20]), rng.choice([0, 2])), rng.choice([None, 30, 300]))
 
     def urgent_pod(self, _):
-        self._other_pod(size(self.world.rng.choice([6, 12])), 10, priority=100)
+        self._other_pod(size(self.world.rng.choice([6, 12])), 60, priority=100)
 
     def _disturb(self, node, **fields):
         self.world.change("nodes", node.name, **fields)
         if self.world.rng.random() < 0.6:
-            self.world.after(self.world.rng.uniform(0, 30), self._restore, node.name)
+            self._expect(seconds := self.world.rng.choice([5, 30, 300]) * self.world.rng.random())
+            self.world.after(seconds, self._restore, node.name)
 
     def _restore(self, name):
         if name in self.world.nodes:

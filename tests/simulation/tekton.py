@@ -11,6 +11,7 @@ from moorage.model.resources import SLOT
 from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.storage import VolumeClaim
 from tests.simulation.kubelets import Plan
+from tests.simulation.lengths import DEFAULT_TIMEOUT
 
 
 class Attempt:
@@ -19,7 +20,11 @@ class Attempt:
     def __init__(self, uid, task):
         self.uid, self.task = uid, task
         self.pod, self.failed, self.sleeps_until, self.succeeded = None, 0, 0, False
-        self.timed_out = False
+        self.timed_out, self.share_of_timeout = False, 0
+
+    @property
+    def is_fine(self):
+        return self.succeeded or self.task.optional
 
 
 class PipelineRun:
@@ -31,7 +36,7 @@ class PipelineRun:
         self.attempts = {}
         self.helper = None
         """The UID of the pod that its task has started."""
-        self.started = self.deleted = self.cancelled = self._due = False
+        self.started = self.deleted = self.cancelled = self.timed_out = self._due = False
 
     @property
     def record(self):
@@ -43,15 +48,26 @@ class PipelineRun:
 
     @property
     def succeeded(self):
-        return (
-            self.over and len(self.attempts) == len(self.case.tasks) and all(a.succeeded for a in self.all_attempts())
-        )
+        has_run_all = self.over and not self.timed_out and len(self.attempts) == len(self.case.tasks)
+        return has_run_all and all(attempt.is_fine for attempt in self.all_attempts())
+
+    @property
+    def share_of_timeout(self):
+        """The most that the run, or a task that it needs, has used of its own."""
+        tasks = (attempt.share_of_timeout for attempt in self.all_attempts() if not attempt.task.optional)
+        return max([(self.ended - self.began) / (self.case.timeout or math.inf), *tasks])
+
+    @property
+    def was_slowed(self):
+        return any(attempt.uid in self.kubelets.slowed for attempt in self.all_attempts())
 
     def start(self):
         world, case = self.world, self.case
         self.started, self.began = True, world.now
         record = RunRecord(self.uid, PIPELINE_RUN, case.namespace, case.name, math.floor(world.now), mode=case.mode)
-        world.put("runs", self.uid, record)
+        world.put("runs", self.uid, replace(record, started=record.created, timeout=case.timeout))
+        if case.timeout:
+            world.after(record.created + case.timeout - world.now, self._time_run_out)
         world.change(
             "runs", self.uid, template_claims=tuple(case.templates), holds=case.holds, auto_cleanup=case.auto_cleanup
         )
@@ -107,7 +123,9 @@ class PipelineRun:
         for attempt in self.all_attempts():
             if not self.is_done(attempt):
                 self._advance(attempt)
-        stopping = self.cancelled or any(self.is_done(a) and not a.succeeded for a in self.all_attempts())
+        stopping = (
+            self.cancelled or self.timed_out or any(self.is_done(a) and not a.is_fine for a in self.all_attempts())
+        )
         for task in self.case.tasks:
             ready = all(name in self.attempts and all(map(self.is_done, self.attempts[name])) for name in task.after)
             if task.name not in self.attempts and ready and not stopping:
@@ -125,12 +143,18 @@ class PipelineRun:
         for attempt in self.attempts[task.name]:
             namespace, created = self.case.namespace, math.floor(self.world.now)
             record = RunRecord(attempt.uid, TASK_RUN, namespace, attempt.uid[4:], created, self.uid, task.name)
-            record = replace(record, assistant=self.simulation.assistants.name_for(self, task))
-            if timeout := self.case.timeouts.get(task.name):
-                record = replace(record, started=created, timeout=timeout)
+            record = replace(record, assistant=self.simulation.assistants.name_for(self, task), started=created)
+            if timeout := self.case.timeouts.get(task.name, self.case.timeout and DEFAULT_TIMEOUT):
+                record = replace(record, timeout=timeout)
                 self.world.after(created + timeout - self.world.now, self._time_out, attempt)
             self.world.put("task_runs", attempt.uid, record)
         self.poke()
+
+    def _time_run_out(self):
+        if not self.over:
+            self.timed_out = True
+            for attempt in self.all_attempts():
+                self._time_out(attempt)
 
     def _time_out(self, attempt):
         if not self.is_done(attempt):
@@ -147,7 +171,8 @@ class PipelineRun:
         if attempt.timed_out and not attempt.succeeded:
             attempt.failed = attempt.task.retries + 1
         if attempt.succeeded or attempt.failed > attempt.task.retries or self.cancelled:
-            world.change("task_runs", attempt.uid, done=True, ended=world.now, over_quota=False)
+            record = world.change("task_runs", attempt.uid, done=True, ended=world.now, over_quota=False)
+            attempt.share_of_timeout = (world.now - record.started) / (record.timeout or math.inf)
             if pod and pod.live and not attempt.succeeded and (attempt.timed_out or not pod.gated):
                 self.kubelets.delete(pod.uid)
         elif pod is None and world.now >= attempt.sleeps_until:
@@ -175,7 +200,7 @@ class PipelineRun:
         abrupt = fails and task.name in case.abrupt
         waits = self._is_waiting if case.helper and case.helper.waiter == task.name else lambda: False
         self.kubelets.plans[pod.uid] = Plan(
-            case.seconds[task.name], outcome, abrupt, case.uses.get(task.name, 0), waits
+            case.seconds[task.name], outcome, abrupt, case.uses.get(task.name, 0), waits, task.name in case.lingering
         )
         attempt.pod = pod.uid
         world.note("created", name, task.requests, claims, task.constraints.node_selector)

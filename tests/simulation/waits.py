@@ -1,6 +1,7 @@
-"""The rest of promise 6, which needs no comparison: a pod's own rules hold, and Moorage does not make it time out."""
+"""The rest of promise 6, which needs no comparison: a pod's own rules hold, and no run is delayed past its budget."""
 
 import json
+import math
 from collections import Counter
 
 from msgspec.structs import replace
@@ -8,12 +9,11 @@ from msgspec.structs import replace
 from moorage.model.pods import Role
 from moorage.model.tasks import Mode
 from tests.simulation.facts import require
-from tests.simulation.kubernetes import suits
+from tests.simulation.kubernetes import reaches, suits
 from tests.simulation.rules import matches
 
-SHARE = 0.1
 GRACE = 5
-"""For a volume to be made, and for the scheduler's pause between two tries."""
+"""For the scheduler's pauses between two tries."""
 RETRY = 30
 """For a node that has refused the run before, to be tried again after the others."""
 
@@ -23,9 +23,8 @@ class Waits:
         self.simulation, self.world, self.facts = simulation, simulation.world, facts
         self._open_since, self._known_when_sent, self._bound, self._gone = {}, {}, {}, []
         self._refused = set()
-        self.world.listeners.append(self._see)
 
-    def _see(self, kind, identity, old, new):
+    def see(self, kind, identity, old, new):
         if kind == "pods" and new and new.pinned and new.refused and "Insufficient" not in new.refused:
             self._refused.add((self.facts.run_of(new), new.pinned.removeprefix("host-")))
         if kind != "pods" or (new or old).role is not Role.TASK:
@@ -40,7 +39,7 @@ class Waits:
     def check_spread(self, pod, node):
         """Over all nodes, as for a pod with no pin. What changed while the pod was on its way does not count."""
         since = self._known_when_sent[pod.uid]
-        live = [other for other in self.world.pods.values() if other.live and other.node and not other.deleting]
+        live = [other for other in self.world.live.values() if other.node and not other.deleting]
         # Moorage has itself sent the pinned pods that have such a rule, so it knows of them at once.
         settled = [o for o in live if (o.pinned and o.constraints.spread) or self._bound.get(o.uid, 0) <= since]
         lately = live + [other for other, when in self._gone if when > since]
@@ -54,29 +53,58 @@ class Waits:
             require(skew <= rule["maxSkew"], f"6: {pod.name} on {node.name} makes a skew of {skew}")
 
     def patrol(self):
-        now, since = self.world.now, {}
-        for pod in self.world.pods.values():
-            if pod.role is Role.TASK and not pod.node and self.facts.share_used(pod) > SHARE:
-                for node in self._open_nodes(pod):
-                    since[pod.uid, node] = began = self._open_since.get((pod.uid, node), now)
-                    grace = GRACE + RETRY * ((self.facts.run_of(pod), node) in self._refused)
-                    require(now - began <= grace, f"6: {pod.name} is running out of time, but is kept off {node}")
+        """Returns the seconds until the next budget is spent."""
+        now, since, due = self.world.now, {}, math.inf
+        for pod in self.world.live.values():
+            run = self.facts.run_of(pod)
+            if pod.role is not Role.TASK or pod.node or run.over or run.uid in self.facts.foreign:
+                continue
+            if (left := self.facts.delays.time_to_spend(pod)) > 0:
+                due = min(due, left)
+                continue
+            for node in self._open_nodes(pod):
+                since[pod.uid, node] = began = self._open_since.get((pod.uid, node), now)
+                grace = GRACE + RETRY * ((run, node) in self._refused)
+                require(now - began <= grace, f"6: {pod.name} has spent its budget, but is kept off {node}")
         self._open_since = since if self.simulation.calm else {}
+        return 0 if self._open_since else due
 
     def _open_nodes(self, pod):
-        """Those on which the scheduler would bind it but for Moorage, and on which its group could ever finish."""
-        facts, world, run = self.facts, self.world, self.facts.run_of(pod)
-        group = facts.group_of(pod)
-        if facts.mode_of(run) is Mode.ISOLATE:
+        """Those on which the scheduler would bind it but for Moorage, and on which it could then start."""
+        facts, world, scheduler = self.facts, self.world, self.simulation.scheduler
+        claims = [world.claim(pod.namespace, name) for name in pod.claims]
+        is_being_made = any(claim and claim.selected_node and not claim.volume for claim in claims)
+        if is_being_made or facts.mode_of(facts.run_of(pod)) is Mode.ISOLATE:
             return []
-        tasks = facts.remaining(run, group.tasks) if group else []
-        own = [other for other in world.pods.values() if other.live and (other.place or other.pinned)]
-        own = [other for other in own if group and facts.run_of(other) is run and {*other.claims} & {*pod.claims}]
-        # Under the assistant too, a group that has a node waits for that one.
-        fixed = {other.place or other.pinned.removeprefix("host-") for other in own} | facts.last_node(group)
-        return [
-            node.name
-            for node in world.nodes.values()
-            if fixed <= {node.name} and self.simulation.scheduler.would_bind_plain(node, pod)
-            if all(suits(node, task.constraints) and task.requests.fits(node.allocatable) for task in tasks)
-        ]
+        nodes = self._candidates(pod)
+        group = facts.group_of(pod)
+        if group and any(self._could_finish(group, node) for node in world.nodes.values()):
+            nodes = [node for node in nodes if self._could_finish(group, node)]
+        elif group and self.simulation.case.autoscaler:
+            return []
+        return [node.name for node in nodes if scheduler.would_bind_plain(node, pod)]
+
+    def homes(self, pod):
+        """The nodes on which it could start, and its group finish, if the other tasks there were gone."""
+        facts, run, group = self.facts, self.facts.run_of(pod), self.facts.group_of(pod)
+        own = next(attempt.task for attempt in run.all_attempts() if attempt.uid == pod.owner)
+        tasks = [own, *(facts.remaining(run, group.tasks) if group else ())]
+        if any(task.constraints.minds_neighbours for task in tasks):
+            return set()
+        return {node.name for node in self._candidates(pod) if all(facts.can_run(run, task, node) for task in tasks)}
+
+    def _candidates(self, pod):
+        """Under the assistant too, a group that has a node waits for that one, and so does a claim that is in use."""
+        tying = {
+            name for name in pod.claims if (claim := self.world.claim(pod.namespace, name)) and claim.access.attaches
+        }
+        users = (o for o in self.world.live.values() if o.namespace == pod.namespace and not tying.isdisjoint(o.claims))
+        fixed = {other.place or other.pinned.removeprefix("host-") for other in users} - {""}
+        fixed |= self.facts.last_node(self.facts.group_of(pod))
+        return [node for node in self.world.nodes.values() if fixed <= {node.name}]
+
+    def _could_finish(self, group, node):
+        tasks = [task for task in self.facts.remaining(group.run, group.tasks) if not task.optional]
+        claims = {claim.name for task in tasks for claim in task.claims}
+        fits = all(suits(node, task.constraints) and task.requests.fits(node.allocatable) for task in tasks)
+        return fits and reaches(self.world, node, group.namespace, claims)

@@ -13,7 +13,7 @@ READ = ("pods", "task_runs", "runs", "claims", "volumes", "classes", "nodes")
 class Watchdog:
     def __init__(self, simulation):
         self.simulation, self.world = simulation, simulation.world
-        self._replica = simulation.replica
+        self._replica, self._version = simulation.replica, 0
         self.world.after(PATIENCE, self._release)
 
     @property
@@ -21,8 +21,10 @@ class Watchdog:
         return self.simulation.replica is self._replica
 
     def _release(self):
-        if self._is_due:
-            cluster = Cluster()
+        if self._is_due and self.world.version == self._version:
+            self.world.after(REPEAT, self._release)
+        elif self._is_due:
+            self._version, cluster = self.world.version, Cluster()
             for item in (item for kind in READ for item in self.world.objects[kind].values()):
                 cluster.apply(None, item)
             self._next(release.release_steps(cluster), dict(self.world.pods))

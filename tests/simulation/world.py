@@ -25,6 +25,8 @@ class World:
         self.versions = {}
         self.listeners = []
         self.pods, self.nodes, self.claims = (self.objects[kind] for kind in ("pods", "nodes", "claims"))
+        self.live = {}
+        """The pods that have no final phase."""
         self.trace = trace
         self._events = []
         self._serial = itertools.count()
@@ -62,6 +64,8 @@ class World:
             item = replace(item, version=self.version)
         old, self.objects[kind][uid] = self.objects[kind].get(uid), item
         self.versions[uid] = self.version
+        if kind == "pods":
+            self.live.update({uid: item}) if item.live else self.live.pop(uid, None)
         self._tell(kind, Identity(uid, self.version), old, item)
         return item
 
@@ -71,6 +75,7 @@ class World:
     def remove(self, kind, uid):
         if uid in self.objects[kind]:
             self.version += 1
+            self.live.pop(uid, None)
             self._tell(kind, Identity(uid, self.version), self.objects[kind].pop(uid), None)
 
     def _tell(self, kind, identity, old, new):
@@ -81,4 +86,4 @@ class World:
         return self.claims.get(f"{namespace}/{name}")
 
     def on(self, node):
-        return [pod for pod in self.pods.values() if pod.node == node and pod.live]
+        return [pod for pod in self.live.values() if pod.node == node]

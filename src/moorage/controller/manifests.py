@@ -123,6 +123,11 @@ def anchor(options: Options, write: MakeAnchor) -> Manifest:
     return as_tenant(pod, write.model)
 
 
+def as_anchor(write: MakeAnchor) -> Manifest:
+    """The labels and annotations that make one of Tekton's assistants keep a node as an anchor does."""
+    return {"labels": _group_labels(write), "annotations": KEEP_NODE}
+
+
 def scout(options: Options, write: MakeScout, requests: Resources) -> Manifest:
     pod = _for_group(write, pause_pod(options, Role.SCOUT, requests))
     pod["metadata"]["annotations"] |= {names.SHAPE: write.shape, **(KEEP_NODE if write.keeps_node else {})}
@@ -139,10 +144,11 @@ def add_own_rules(scout: Manifest, write: MakeScout) -> None:
         {"key": names.ISOLATED, "operator": "Exists"},
         {"key": names.ISOLATED, "operator": "NotIn", "values": [write.run.uid]},
     ]
+    anchors = [{"key": names.ROLE, "operator": "In", "values": [Role.ANCHOR, Role.ASSISTANT]}]
     for applies, term in (
         (write.isolated, {"labelSelector": {"matchExpressions": others}, "namespaceSelector": {}}),
         (write.repels_markers, {"labelSelector": {"matchLabels": {names.GROUP: write.group}}}),
-        (write.repels_anchors, {"labelSelector": {"matchLabels": {names.ROLE: Role.ANCHOR}}, "namespaceSelector": {}}),
+        (write.repels_anchors, {"labelSelector": {"matchExpressions": anchors}, "namespaceSelector": {}}),
     ):
         if applies:
             rules = scout["spec"].setdefault("affinity", {}).setdefault("podAntiAffinity", {})
@@ -188,10 +194,12 @@ def reference(run: RunRecord) -> Manifest:
     return {"apiVersion": "tekton.dev/v1", "kind": run.kind, "name": run.name, "uid": run.uid}
 
 
+def _group_labels(write: MakeScout | MakeAnchor) -> dict[str, str]:
+    return {names.GROUP: write.group} | ({names.ISOLATED: write.run.uid} if write.isolated else {})
+
+
 def _for_group(write: MakeScout | MakeAnchor, pod: Manifest) -> Manifest:
-    pod["metadata"]["labels"] |= {names.GROUP: write.group} | (
-        {names.ISOLATED: write.run.uid} if write.isolated else {}
-    )
+    pod["metadata"]["labels"] |= _group_labels(write)
     pod["metadata"]["annotations"][names.SERVES] = str(write.run)
     pod["spec"] |= {"schedulerName": write.model.constraints.scheduler, "priorityClassName": names.PRIORITY_CLASS}
     return pod

@@ -16,8 +16,10 @@ from moorage.model import assistant, names
 from moorage.model.constraints import REQUIRED
 from moorage.model.errors import Manifest
 from moorage.model.pods import Role
+from moorage.model.resources import Resources
 from moorage.model.tasks import Access, Mode
 from moorage.placement.state.fit import refusal
+from moorage.placement.state.quotas import least_requests
 from moorage.placement.state.steering import can_follow
 
 log = logging.getLogger(__name__)
@@ -58,8 +60,19 @@ class _Gate(_Part):
     name: str = ""
 
 
+class _Resources(_Part):
+    requests: dict[str, str] = {}
+    limits: dict[str, str] = {}
+
+
+class _Container(_Part):
+    name: str = ""
+    resources: _Resources = msgspec.field(default_factory=_Resources)
+
+
 class _Spec(_Part):
     node_name: str = ""
+    containers: tuple[_Container, ...] = ()
     volumes: tuple[_Volume, ...] = ()
     scheduling_gates: tuple[_Gate, ...] = ()
     affinity: Manifest = {}
@@ -132,7 +145,7 @@ class Webhooks:
         }
         if owner.kind == "StatefulSet" and can_gate and self._is_needed_assistant(request.namespace, pod):
             mark = {"op": "add", "path": _pointer("labels", names.ROLE), "value": Role.ASSISTANT}
-            return [*_unforged(pod), mark, gate]
+            return [*_unforged(pod), mark, gate, *self._shrink(request.namespace, pod)]
         if owner.kind != "TaskRun":
             return []
         mode, patch = self._mode_of(request.namespace, owner.uid, pod), _unforged(pod)
@@ -143,6 +156,16 @@ class Webhooks:
         if can_gate and self._may_be_in_a_group(request.namespace, mode, its_assistant, pod):
             # When a node expires, Karpenter spares only the pods that say so themselves.
             patch += [gate, *_annotate(pod, names.DO_NOT_DISRUPT, "true")]
+        return patch
+
+    def _shrink(self, namespace: str, pod: _Pod) -> Patch:
+        """It is to serve as an anchor, which takes no room from tasks. Its limits stay."""
+        patch, ranges = Patch(), self._mirror.cluster.limit_ranges[namespace]
+        for index, container in enumerate(pod.spec.containers):
+            if container.name == assistant.NAME and (asked := container.resources.requests):
+                least = least_requests(ranges, Resources.parse(container.resources.limits)) & Resources.parse(asked)
+                value = asked | {"cpu": "0", "memory": "0"} | least.to_manifest()
+                patch.append({"op": "replace", "path": f"/spec/containers/{index}/resources/requests", "value": value})
         return patch
 
     def _keep_in_pool(self, request: _Request, pod: _Pod) -> Patch:

@@ -92,6 +92,10 @@ class Writer:
         match write:
             case w.MakeScout():
                 await self.create_pod(await self._admitted_scout(write))
+            case w.MakeAnchor(assistant=Pod() as assistant):
+                await self._ungate(
+                    w.Ungate(assistant, write.node, write.hostname, write.limit), manifests.as_anchor(write)
+                )
             case w.MakeAnchor():
                 await self.create_pod(manifests.anchor(options, write))
             case w.MakeHold():
@@ -152,13 +156,17 @@ class Writer:
         else:
             self._mirror.pods.deleted(pod.uid)
 
-    async def _ungate(self, write: w.Ungate) -> None:
+    async def _ungate(self, write: w.Ungate, marks: Manifest | None = None) -> None:
         now = self._mirror.pods.items.get(write.pod.uid, write.pod)
-        meta: Manifest = self._unchanged(now)
+        meta: Manifest = self._unchanged(now) | (marks or {})
         spec: Manifest = {"schedulingGates": [{"$patch": "delete", "name": names.GATE}]}
         if write.hostname and HOSTNAME not in dict(now.constraints.node_selector):
             spec["nodeSelector"] = {HOSTNAME: write.hostname}
-            meta["annotations"] = {names.NODE: write.node, **manifests.limit_note(write.limit)}
+            meta["annotations"] = {
+                **meta.get("annotations", {}),
+                names.NODE: write.node,
+                **manifests.limit_note(write.limit),
+            }
         await self.patch_pod(write.pod, {"metadata": meta, "spec": spec})
 
     def _unchanged(self, pod: Pod) -> Manifest:

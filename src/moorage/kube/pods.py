@@ -99,6 +99,7 @@ class _Condition(_Part):
     status: str = ""
     reason: str = ""
     message: str = ""
+    last_transition_time: str | None = None
 
 
 class _DetailMeta(_Part):
@@ -173,7 +174,7 @@ def decode_pod(own_namespace: str, raw: Json) -> tuple[Identity, Pod]:
         labels if phase is Phase.LIVE else b"null",
     )
     if role is not Role.OTHER:
-        detailed = _with_detail(pod, identity.version, owner, spec, _detail(raw))
+        detailed = _with_detail(pod, identity.version, owner, read, _detail(raw))
         # An assistant that was let go without a pin is Tekton's again.
         is_let_go = role is Role.ASSISTANT and not (detailed.gated or detailed.pinned)
         return identity, msgspec.structs.replace(detailed, role=Role.OTHER) if is_let_go else detailed
@@ -220,8 +221,8 @@ def _is_anchor_name(name: str) -> bool:
     return name == names.anchor_name(group) and len(group) == 16
 
 
-def _with_detail(pod: Pod, version: int, owner: str, spec: _Spec, detail: _Detail) -> Pod:
-    meta, placement, role = detail.metadata, detail.spec, pod.role
+def _with_detail(pod: Pod, version: int, owner: str, read: _Pod, detail: _Detail) -> Pod:
+    meta, spec, placement, role = detail.metadata, read.spec, detail.spec, pod.role
     notes, gates = meta.annotations, {gate.name for gate in spec.scheduling_gates}
     pinned = ""
     if names.NODE in notes and names.GATE not in gates:
@@ -233,6 +234,7 @@ def _with_detail(pod: Pod, version: int, owner: str, spec: _Spec, detail: _Detai
         # Holds are touched often, and are never written with a precondition.
         version=version if role is Role.TASK and pod.live and not pod.node else 0,
         created=parse_time(meta.creation_timestamp),
+        started=_scheduled_at(read.status.conditions) if role is Role.TASK and pod.node else 0,
         deleting=meta.deletion_timestamp is not None,
         steps=_steps(detail.status) if role is Role.TASK and pod.live else Phase.LIVE,
         owner=owner,
@@ -245,11 +247,22 @@ def _with_detail(pod: Pod, version: int, owner: str, spec: _Spec, detail: _Detai
         service_account=sys.intern(placement.service_account_name),
         added=_added(pod, spec),
         limit=_limit(notes[names.LIMIT]) if names.LIMIT in notes else None,
-        group=pod.name.rpartition("-")[2] if role is Role.ANCHOR else meta.labels.get(names.GROUP, "") if own else "",
+        group=_group_of(pod, meta),
         shape=own.get(names.SHAPE, ""),
         held_node=own.get(names.NODE, ""),
         serves=meta.labels.get(names.PIPELINE_RUN, "") if role is Role.ASSISTANT else own.get(names.SERVES, ""),
     )
+
+
+def _group_of(pod: Pod, meta: _DetailMeta) -> str:
+    if pod.role is Role.ANCHOR:
+        return pod.name.rpartition("-")[2]
+    return "" if pod.role is Role.TASK else meta.labels.get(names.GROUP, "")
+
+
+def _scheduled_at(raw: Raw) -> float:
+    scheduled = (each for each in _conditions(raw) or () if each.type == "PodScheduled")
+    return next((parse_time(each.last_transition_time) for each in scheduled), 0)
 
 
 def _steps(status: _Progress) -> Phase:

@@ -50,6 +50,8 @@ class Pod(Struct, frozen=True, gc=False):
 
     version: int = 0
     created: float = 0
+    started: float = 0
+    """When a task pod got its node. Read it through `Cluster.started`."""
     deleting: bool = False
     steps: Phase = Phase.LIVE
     """How a task's steps have ended. A kubelet reports that over a second before the pod's final phase."""
@@ -71,7 +73,7 @@ class Pod(Struct, frozen=True, gc=False):
     """On the anchor and task pods of a group that was given less than its peak: what it was given."""
 
     group: str = ""
-    """Whose scout or anchor it is."""
+    """Whose scout or anchor it is. An assistant has this once it has been sent to serve as an anchor."""
     shape: str = ""
     """A digest of what a scout asks for."""
     held_node: str = ""

@@ -45,6 +45,12 @@ class Volume(Struct, frozen=True, gc=False):
     is_folder: bool = False
     """A hostPath. What a pod writes there stays on its node."""
 
+    @property
+    def is_portable(self) -> bool:
+        """Whether it can attach to other nodes. Each driver has its own label for a zone, and its own for a node."""
+        keys = (requirement.key for term in self.topology.terms for requirement in term)
+        return not self.is_folder and all("zone" in key or "region" in key for key in keys)
+
 
 class StorageClass(Struct, frozen=True):
     name: str

@@ -106,6 +106,13 @@ class Task(Struct, frozen=True, cache_hash=True):
     as_written: "Task | None" = None
     """Where it includes what admission has added to the run's other pods: the task without that guess."""
     limits: PodLimits = NO_LIMITS
+    optional: bool = False
+    """Whether the run goes on if it fails or times out, by `onError: continue`."""
+
+    @property
+    def is_essential(self) -> bool:
+        """Whether the run is sure to fail without it."""
+        return not (self.conditional or self.optional)
 
     @property
     def pipeline_task(self) -> str:

@@ -1,6 +1,6 @@
 """With `--take-over`, Tekton still makes its Affinity Assistant's pods, and the webhook gates them too.
 
-Each is sent to its group's node by `node.assistants`. Task pods that are made while Moorage is down keep their affinity
+Each is sent to its group's node by `node.anchors`. Task pods that are made while Moorage is down keep their affinity
 to it, and so stay with their run. One that has no such node waits behind its gate, where it holds no claim and no room.
 """
 
@@ -11,7 +11,7 @@ from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.groups import RunState
 from moorage.placement.state.phases import Has
 from moorage.placement.state.steering import serves
-from moorage.placement.state.view import View
+from moorage.placement.state.view import UNSEEN_RUN_SECONDS, View
 from moorage.placement.state.volumes import can_run
 from moorage.placement.timers import Timer
 from moorage.placement.writes import DeletePod, Ungate
@@ -20,16 +20,18 @@ from moorage.placement.writes import DeletePod, Ungate
 def reconcile_assistant(view: View, pod: Pod, state: RunState | None, reconcile: Reconcile) -> None:
     """`state` is that of its run, where that is known."""
     if state is None:
-        if reconcile.lasted(Timer.UNSEEN_RUN, pod.gated):
+        if reconcile.lasted(Timer.CACHE, pod.gated, seconds=UNSEEN_RUN_SECONDS):
             reconcile.writes.append(_let_go(view, pod, state))
         return
     group = next((group for group in state.groups if serves(pod, group)), None)
     berth = view.ledger.berths.get(group.id) if group else None
     is_followed = any(task.steered for task in state.pods)
+    if berth and berth.group.anchor == pod and not is_repelled(view, pod, berth):
+        return  # Its node's reconcile takes it back.
     # One of a parked group keeps no room either, unless a task follows it.
     if berth and berth.phase.has(Has.OLD_ANCHOR if is_followed else Has.HOLD):
         node = view.cluster.node_state(berth.node)
-        is_misplaced = pod.pinned != node.hostname or is_repelled(view, pod, node) or view.is_in_the_way(pod, berth)
+        is_misplaced = pod.pinned != node.hostname or is_repelled(view, pod, berth) or view.is_in_the_way(pod, berth)
         reconcile.writes += [DeletePod(pod)] if is_misplaced and not pod.gated else []
     elif state.mode is Mode.DISABLED or not view.settings.take_over or is_followed:
         reconcile.writes += [_let_go(view, pod, state)] if pod.gated else []

@@ -3,6 +3,7 @@
 Nothing on a pod says who made it. So it counts if it came after a run began whose service account could have made it.
 """
 
+import math
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,21 +12,24 @@ from moorage.model.assistant import is_assistant
 from moorage.model.pods import Pod, Role
 from moorage.model.runs import RunRecord
 from moorage.model.tenants import Reach
-from moorage.placement.backoff import Attempt
+from moorage.placement.facts import Fact
 from moorage.placement.reconcile import Reconcile
+from moorage.placement.state.budget import SHARE, deadline
 from moorage.placement.state.cluster import Cluster
-from moorage.placement.state.urgency import SHARES, Urgency, allowance
 from moorage.placement.state.view import View
 from moorage.placement.writes import Review
 
 REVIEWS_AT_ONCE = 16
+LATE = 0.5
+"""Of a running task's time. By then it may well be waiting for a pod that it made with credentials of its own."""
 
 
 @dataclass(slots=True)
 class _Run:
     record: RunRecord
-    time_used: float = 0
-    """The largest share of its timeout that a running task has used."""
+    waited_from: float = math.inf
+    """When the first of its running tasks has used a budget's share of its time, by the wall clock."""
+    late_from: float = math.inf
 
 
 class Awaited:
@@ -44,28 +48,26 @@ class Awaited:
 
     @cached_property
     def _runs(self) -> list[_Run]:
-        return _runs_under_way(self._view, self._reconcile.wall)
+        return _runs_under_way(self._view)
 
     def _could_be_a_runs(self, pod: Pod, holders: Container[str]) -> bool:
         """A run that has neither the room nor the pod's namespace must first have waited for a while. Otherwise one
         that may deploy anywhere would open every hold."""
         for run in (run for run in self._runs if run.record.created <= pod.created):
             is_near = run.record.uid in holders or run.record.namespace == pod.namespace
-            # A task can also have credentials of its own. Then only a timeout that nears tells.
-            if is_near and run.time_used >= SHARES[Urgency.OVERDUE]:
+            if is_near and self._reconcile.reached_stamp(run.late_from):
                 return True
-            if (is_near or run.time_used >= SHARES[Urgency.HURRIED]) and self._may_start_pods(
-                run.record, pod.namespace
-            ):
+            counts = is_near or self._reconcile.reached_stamp(run.waited_from)
+            if counts and self._may_start_pods(run.record, pod.namespace):
                 return True
         return False
 
     def reviews(self) -> Iterator[Review]:
         """For the answers that were missing or old."""
         reconcile, known = self._reconcile, self._cluster.may_start_pods
-        due = [each for each in self.asked if each not in known or not reconcile.paused(Attempt.REVIEW, repr(each))]
+        due = [each for each in self.asked if each not in known or not reconcile.knows(Fact.REVIEWED, each)]
         for reach in due[:REVIEWS_AT_ONCE]:
-            reconcile.back_off(Attempt.REVIEW, repr(reach))
+            reconcile.note(Fact.REVIEWED, reach)
             yield Review(reach)
 
     def _is_assistant(self, pod: Pod) -> bool:
@@ -80,7 +82,7 @@ class Awaited:
         return any(map(self._cluster.may_start_pods.get, reaches))
 
 
-def _runs_under_way(view: View, wall: float) -> list[_Run]:
+def _runs_under_way(view: View) -> list[_Run]:
     """Those that have a node, or a task that runs, whoever has placed it."""
     cluster = view.cluster
     runs = {berth.group.run.uid: _Run(berth.group.run) for berth in view.ledger.berths.values()}
@@ -88,8 +90,9 @@ def _runs_under_way(view: View, wall: float) -> list[_Run]:
         record = cluster.runs.get(cluster.root_of(pod.owner))
         if record and pod.role is Role.TASK and pod.node and not pod.ending:
             run = runs.setdefault(record.uid, _Run(record))
-            if time := allowance(cluster, pod):
-                run.time_used = max(run.time_used, (wall - time.start) / max(time.deadline - time.start, 1))
+            time = deadline(cluster, pod) - pod.created
+            run.waited_from = min(run.waited_from, pod.created + SHARE * time)
+            run.late_from = min(run.late_from, pod.created + LATE * time)
     return [run for run in runs.values() if not run.record.done]
 
 

@@ -9,75 +9,41 @@ class Attempt(Enum):
     """What was tried. Each comment names the subject, and then the detail where there is one."""
 
     RECONCILE = auto()  # The name in a work queue's key, and its kind.
-    NODE = auto()  # A group, and the node that the scheduler refused it.
-    NODE_IN_A_HURRY = auto()  # The same, for a group that has no time for a long pause.
-    REFUSED_BEFORE = auto()  # A group, and the time of a refusal. The note has the node.
-    NEW_VOLUME = auto()  # No subject, and a node that could not take another volume.
-    RESERVATION = auto()  # No subject, and a node that did not drain.
-    OWN_HOLDS = auto()  # No subject, and a scheduler that turned out to count the default scheduler's holds.
-    SPREAD = auto()  # A namespace, and a pod with a spread constraint that was given room. The note has the node.
-    SCOUT = auto()  # A group.
-    SCOUT_NODE = auto()  # A group, and the node where its scout was of no use.
+    WRITE = auto()  # The node, group or pod for which a policy denied a write, and the kind of write.
+    NODE = auto()  # A group, or none for all groups, and a node that was refused to it.
     AUTOSCALER = auto()  # A group that asked for a node in vain.
-    ANCHOR = auto()  # A group.
-    REPELLED_ANCHOR = auto()  # A group, and the node that a scout kept its anchor off.
-    UNANSWERED_ANCHOR = auto()  # A group whose anchor may exist, though it has not been seen.
-    HOLD = auto()  # A node.
-    RESIZE = auto()  # A node.
-    NOMINATION = auto()  # A pod.
-    PIN = auto()  # A pod.
-    LOAN = auto()  # A pod in no group that was given held room.
-    LENDER = auto()  # The same, and the node whose room it was.
-    REVIEW = auto()  # A service account and a namespace.
-    WAKE = auto()  # A TaskRun.
-    EVENT = auto()  # A run and the text, or a pod.
+    LOAN = auto()  # A pod in no group, and the node whose held room it was given.
+    REQUEUE = auto()  # A TaskRun or a group whose pod another controller was made to try again.
 
 
 PAUSES = {
     Attempt.RECONCILE: (0.02, 5),
+    Attempt.WRITE: (10, 300),
     Attempt.NODE: (30, 120),
-    Attempt.NODE_IN_A_HURRY: (2, 16),
-    Attempt.REFUSED_BEFORE: (3600, 3600),
-    Attempt.NEW_VOLUME: (120, 600),
-    Attempt.RESERVATION: (30, 120),
-    Attempt.OWN_HOLDS: (600, 3600),
-    Attempt.SPREAD: (2, 2),
-    Attempt.SCOUT: (30, 120),
-    Attempt.SCOUT_NODE: (5, 30),
     Attempt.AUTOSCALER: (120, 600),
-    Attempt.ANCHOR: (10, 120),
-    Attempt.REPELLED_ANCHOR: (0.25, 30),
-    Attempt.UNANSWERED_ANCHOR: (120, 120),
-    Attempt.HOLD: (30, 120),
-    Attempt.RESIZE: (60, 600),
-    Attempt.NOMINATION: (60, 600),
-    Attempt.PIN: (60, 600),
-    Attempt.LOAN: (0.5, 5),
-    Attempt.LENDER: (2, 60),
-    Attempt.REVIEW: (30, 30),
-    Attempt.WAKE: (0.5, 10),
-    Attempt.EVENT: (600, 3600),
+    Attempt.LOAN: (1, 60),
+    Attempt.REQUEUE: (0.25, 10),
 }
 """The first and the longest pause, in seconds."""
+REMEMBERED = 5
+"""For this many of the longest pauses after its own, a failure still counts as the last one in a row."""
 
 
 class BackOff(Struct, frozen=True):
     attempt: Attempt
     subject: str
     detail: str
-    pause: float
+    count: int
+    """How many failures there have been in a row."""
+    at: float
     until: float
-    note: str = ""
-    """What went wrong, where a message repeats it."""
-
-    @property
-    def is_repeated(self) -> bool:
-        return self.pause > PAUSES[self.attempt][0]
+    cause: str = ""
+    """What failed, such as a pod. A failure can be seen in several reconciles, and counts once."""
+    message: str = ""
 
     @property
     def expires(self) -> float:
-        """A failure after this time starts again from the first pause."""
-        return self.until + PAUSES[self.attempt][1]
+        return self.until + REMEMBERED * PAUSES[self.attempt][1]
 
 
 class BackOffs:
@@ -87,19 +53,34 @@ class BackOffs:
     def __len__(self) -> int:
         return len(self._entries)
 
-    def active(self, attempt: Attempt, subject: str, now: float) -> dict[str, BackOff]:
+    def remembered(self, attempt: Attempt, subject: str, now: float) -> dict[str, BackOff]:
         """By detail."""
+        entries = self._entries.get((attempt, subject))
+        return {detail: entry for detail, entry in entries.items() if now < entry.expires} if entries else {}
+
+    def active(self, attempt: Attempt, subject: str, now: float) -> dict[str, BackOff]:
         entries = self._entries.get((attempt, subject))
         return {detail: entry for detail, entry in entries.items() if now < entry.until} if entries else {}
 
-    def after_failure(self, attempt: Attempt, subject: str, detail: str, now: float, note: str = "") -> BackOff:
-        """The entry to `put`. A failure during a pause does not make it longer."""
-        first, longest = PAUSES[attempt]
-        last = self._entries.get((attempt, subject), {}).get(detail)
-        if last and now < last.until:
+    def after_failure(
+        self,
+        attempt: Attempt,
+        subject: str,
+        detail: str,
+        now: float,
+        *,
+        cause: str = "",
+        message: str = "",
+        first_pause: float = 0,
+    ) -> BackOff:
+        """The entry to `put`."""
+        last = self.remembered(attempt, subject, now).get(detail)
+        if last and now < last.until and cause == last.cause:
             return last
-        pause = min(last.pause * 2, longest) if last and now < last.expires else first
-        return BackOff(attempt, subject, detail, pause, now + pause, note)
+        first, longest = PAUSES[attempt]
+        count = last.count + 1 if last else 1
+        pause = min((first_pause or first) * 2 ** min(count - 1, 16), longest)
+        return BackOff(attempt, subject, detail, count, now, now + pause, cause, message)
 
     def put(self, entry: BackOff) -> None:
         self._entries.setdefault((entry.attempt, entry.subject), {})[entry.detail] = entry

@@ -6,9 +6,9 @@ from moorage.model.tasks import Access, Mode
 from moorage.placement.backoff import Attempt
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.groups import UNKNOWN_KIND, RunState
-from moorage.placement.state.quotas import quota_admits
+from moorage.placement.state.quotas import quota_shortfalls
 from moorage.placement.state.view import View
-from moorage.placement.timers import RECHECK, Timer
+from moorage.placement.timers import Timer
 from moorage.placement.writes import DeletePod, Ungate, Wake
 
 
@@ -23,7 +23,8 @@ def clean_up(view: View, state: RunState, reconcile: Reconcile) -> None:
 def clear_probe(view: View, uid: str, reconcile: Reconcile) -> None:
     """Whoever makes a probe deletes it, unless a request fails or they are killed."""
     pod = view.cluster.probes.get(uid)
-    if pod and reconcile.lasted(Timer.STRAY_PROBE, not pod.deleting):
+    is_left_behind = reconcile.lasted(Timer.STRAY_PROBE, pod and not pod.deleting)
+    if pod and is_left_behind:
         reconcile.writes.append(DeletePod(pod))
 
 
@@ -31,13 +32,16 @@ def _clear_pods(view: View, state: RunState, reconcile: Reconcile) -> None:
     runs = view.cluster.runs
     ungrouped = {pod.uid for pod in state.ungrouped}
     placed = {pod.uid for berth in view.ledger.of_run[state.run.uid] for pod in berth.group.pods}
+    # A pod whose run has not been seen yet may turn out to be in a group.
+    is_unseen = state.run.kind == UNKNOWN_KIND and any(pod.gated for pod in state.ungrouped)
+    awaits_its_run = view.wait_for_cache(state.run, is_unseen, reconcile)
     for pod in state.pods:
         if pod.node or pod.deleting:
             continue
         if _has_the_wrong_placer(view, state, pod):
             # Tekton makes it again, and the webhook then decides afresh.
             is_urgent = not pod.steered or state.run.uid in view.ledger.of_run
-            if reconcile.lasted(Timer.CACHE_LAG if is_urgent else Timer.POD_REFUSED, True, pod.uid):
+            if reconcile.lasted(Timer.CACHE if is_urgent else Timer.POD_REFUSED, True, pod.uid):
                 reconcile.writes.append(DeletePod(pod, if_unchanged=True))
             continue
         if not (pod.gated or pod.pinned):
@@ -46,12 +50,7 @@ def _clear_pods(view: View, state: RunState, reconcile: Reconcile) -> None:
             continue  # It may stand in for a hold, so its node's reconcile takes it back.
         if (pod.owner in runs and runs[pod.owner].done) or (pod.pinned and pod.uid not in ungrouped):
             reconcile.writes.append(DeletePod(pod, if_unchanged=True))
-        # A pod whose run has not been seen yet may turn out to be in a group.
-        elif (
-            pod.gated
-            and pod.uid in ungrouped
-            and (state.run.kind != UNKNOWN_KIND or view.caught_up(state.run, reconcile))
-        ):
+        elif pod.gated and pod.uid in ungrouped and not awaits_its_run:
             reconcile.writes.append(Ungate(pod))
 
 
@@ -79,15 +78,15 @@ def _take_back_assistants(view: View, state: RunState, reconcile: Reconcile) -> 
             locks_out = key in cluster.claims and cluster.claims[key].access is Access.ONE_POD
             others = (pod for pod in cluster.claim_holders[key] if pod.role is Role.OTHER and is_assistant(pod.labels))
             for pod in (pod for pod in others if cluster.run_of_assistant(pod) == state.run.uid):
-                reconcile.requeue_after(RECHECK)
+                reconcile.poll(reconcile.wall)
                 if reconcile.lasted(Timer.BLOCKED, locks_out or (waiter and not waiter.viable), pod.uid):
                     reconcile.writes.append(DeletePod(pod))
 
 
 def _wake_task_runs(view: View, state: RunState, reconcile: Reconcile) -> None:
     """Tekton sleeps for a minute after a quota refuses a pod, unless the TaskRun changes."""
-    for task_run, demand in state.over_quota:
-        has_room = quota_admits(view.cluster.quotas[state.run.namespace], demand)
-        if has_room and not reconcile.paused(Attempt.WAKE, task_run.uid):
-            reconcile.back_off(Attempt.WAKE, task_run.uid)
+    for task_run, task in state.over_quota:
+        has_room = not any(quota_shortfalls(view.cluster.quotas[state.run.namespace], task))
+        if has_room and not reconcile.paused(Attempt.REQUEUE, task_run.uid):
+            reconcile.back_off(Attempt.REQUEUE, task_run.uid)
             reconcile.writes.append(Wake(task_run))

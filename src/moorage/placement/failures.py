@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from moorage.model.pods import Role
-from moorage.placement.backoff import Attempt
 from moorage.placement.reasons import Reason
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.ledger import Berth
@@ -32,43 +31,46 @@ def adapt(view: View, failure: Failure, reconcile: Reconcile) -> None:
         return [berth for berth in view.ledger.on_node[write.node] if write.pod.uid in berth.group.task_of]
 
     if isinstance(write, MakeAnchor):
-        _anchor_failed(write, failure, said, reconcile)
+        _anchor_failed(view, write, failure, said, reconcile)
     if failure.outcome is not Outcome.DENIED:
         return
     match write:
         case MakeScout():
-            reconcile.back_off(Attempt.SCOUT, write.group)
+            reconcile.deny(MakeScout, write.group)
             what = "Moorage could not create the pending pod that shows autoscalers what this run needs."
             reconcile.tell_once(Record(write.run, Reason.NO_SCOUT, f"{what} {said}"))
         case ResizeHold():
             # An earlier release's hold cannot be resized, and its RBAC does not allow it. Pieces still work.
-            reconcile.back_off(Attempt.RESIZE, write.pod.held_node)
+            reconcile.deny(ResizeHold, write.pod.held_node)
         case Nominate() if write.node and write.pod.role is not Role.HOLD:
-            reconcile.back_off(Attempt.NOMINATION, write.pod.uid)
+            reconcile.deny(Nominate, write.pod.uid)
             what = f"Pod {write.pod.name} goes to node {write.node} without a nomination, so its room is not kept."
             warn(berths_of(write), Reason.ROOM_NOT_HELD, what)
         case MakeHold() | Nominate() if write.node:
-            reconcile.back_off(Attempt.HOLD, write.node)
+            reconcile.deny(MakeHold, write.node)
             warn(
                 view.ledger.on_node[write.node],
                 Reason.ROOM_NOT_HELD,
                 f"Room on {write.node} is not held, so other pods can take it.",
             )
         case Ungate() if write.hostname:
-            reconcile.back_off(Attempt.PIN, write.pod.uid)
+            reconcile.deny(Ungate, write.pod.uid)
             what = (
                 f"Pod {write.pod.name} is scheduled without a selector for node {write.node}, so it may run elsewhere."
             )
             warn(berths_of(write), Reason.NOT_PINNED, what)
 
 
-def _anchor_failed(write: MakeAnchor, failure: Failure, said: str, reconcile: Reconcile) -> None:
+def _anchor_failed(view: View, write: MakeAnchor, failure: Failure, said: str, reconcile: Reconcile) -> None:
+    if write.assistant:
+        if failure.outcome is Outcome.DENIED:
+            reconcile.deny(Ungate, write.assistant.uid)
+        return
     if failure.outcome is Outcome.UNSURE:
-        reconcile.back_off(Attempt.UNANSWERED_ANCHOR, write.group)
         return
     # The name is taken by an anchor whose creation got no answer, or else by a tenant's pod.
-    reconcile.back_off(Attempt.ANCHOR, write.group)
-    is_its_own = failure.outcome is Outcome.STALE and reconcile.paused(Attempt.UNANSWERED_ANCHOR, write.group)
+    reconcile.deny(MakeAnchor, f"{write.group} {write.node}")
+    is_its_own = failure.outcome is Outcome.STALE and write.group in view.unanswered_anchors
     if not (is_its_own or "quota" in failure.message):
         what = f"The run goes on without an anchor pod, so an autoscaler may remove node {write.node} between tasks."
         reconcile.tell_once(Record(write.run, Reason.NO_ANCHOR, f"{what} {said}"))

@@ -14,14 +14,14 @@ from moorage.model.selectors import HOSTNAME, Selector
 from moorage.model.tasks import Claim
 from moorage.model.wording import listing
 from moorage.placement.awaited import Awaited
-from moorage.placement.backoff import Attempt
+from moorage.placement.facts import Fact
 from moorage.placement.reasons import Reason
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.fit import Needs, is_kept_out, lacks_room, misfit
 from moorage.placement.state.ledger import Berth
 from moorage.placement.state.view import View
 from moorage.placement.state.volumes import topology
-from moorage.placement.timers import RECHECK, SECONDS, Timer
+from moorage.placement.timers import Timer
 from moorage.placement.writes import DeletePod, MakeScout, Notify
 
 AT_ONCE = 50
@@ -33,7 +33,6 @@ def reconcile_kept_out(view: View, reconcile: Reconcile) -> Awaited:
     """Returns the pods that are to be let in."""
     cluster, kept_out, awaited = view.cluster, list[tuple[Pod, str]](), Awaited(view, reconcile)
     if cluster.pending and view.ledger.berths:
-        reconcile.requeue_after(SECONDS[Timer.STATUS])
         for shape in cluster.pending:
             pods = [pod for pod in cluster.pending[shape] if pod.role in (Role.OTHER, Role.TASK) and lacks_room(pod)]
             holders = _holders(view, pods[0]) if pods else {}
@@ -46,7 +45,7 @@ def reconcile_kept_out(view: View, reconcile: Reconcile) -> Awaited:
                 kept_out += ((pod, message) for pod in pods)
     reconcile.writes += awaited.reviews()
     _stand_in_for(view, [pod for pod, _ in kept_out[:AT_ONCE]], reconcile)
-    untold = ((pod, message) for pod, message in kept_out if not reconcile.paused(Attempt.EVENT, pod.uid))
+    untold = ((pod, message) for pod, message in kept_out if not reconcile.knows(Fact.TOLD, pod.uid))
     reconcile.writes += (Notify(pod, Reason.ROOM_IS_HELD, message) for pod, message in islice(untold, AT_ONCE))
     return awaited
 
@@ -98,7 +97,7 @@ def _next_scout(
     cluster = view.cluster
     namespace = scouts[0].serves.partition("/")[0] if scouts else ""
     pod = pending or cluster.in_namespace.ids(namespace).get(group.removeprefix(FOR_A_POD))
-    if pod is None or not view.ledger.berths or reconcile.paused(Attempt.SCOUT, group):
+    if pod is None or not view.ledger.berths or reconcile.is_denied(MakeScout, group):
         return None
     served = RunRecord(pod.uid, "Pod", pod.namespace, pod.name or pod.uid)
     tolerations = (scouts[0] if scouts else pod).constraints.tolerations
@@ -107,10 +106,12 @@ def _next_scout(
         selector = pod.constraints.selector & topology(cluster, pod.namespace, map(Claim, pod.claims))
         scout = MakeScout(group, served, pod, group, pod.requests, selector, tolerations, repels_anchors=True)
         return scout if pending and selector.satisfiable else None
-    reconcile.requeue_after(RECHECK)
+    reconcile.poll(reconcile.wall)
     seems_to_fit = _holders(view, replace(pod, constraints=Constraints(tolerations=tolerations)))
-    if reconcile.lasted(Timer.UNBLOCKED, not pod.node, group) or reconcile.lasted(Timer.LENT, not seems_to_fit, group):
-        reconcile.back_off(Attempt.SCOUT, group)
+    stays_pending = reconcile.lasted(Timer.UNBLOCKED, not pod.node, group)
+    is_safe = reconcile.lasted(Timer.CONSOLIDATION, not seems_to_fit, group)
+    if stays_pending or is_safe:
+        reconcile.deny(MakeScout, group)
         return None
     return MakeScout(
         group, served, pod, host, NOTHING, Selector.from_labels({HOSTNAME: host}), tolerations, keeps_node=True

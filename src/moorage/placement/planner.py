@@ -9,14 +9,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from moorage.model.pods import Role
 from moorage.placement.admission.admit import admit
 from moorage.placement.admission.choice import helped_by
+from moorage.placement.admission.reservation import reserve_for_ungrouped
 from moorage.placement.admission.scouts import dismiss_scouts
 from moorage.placement.assistants import reconcile_assistant
 from moorage.placement.backoff import Attempt, BackOffs
 from moorage.placement.claims import outlived, reconcile_claims
 from moorage.placement.cleanup import clean_up, clear_probe
+from moorage.placement.facts import Fact, Facts
 from moorage.placement.failures import adapt
 from moorage.placement.kept_out import FOR_A_POD, reconcile_kept_out
 from moorage.placement.node.lifecycle import derive
@@ -35,13 +36,13 @@ from moorage.placement.status import update_status
 from moorage.placement.timers import SECONDS, Started, Timer
 from moorage.placement.triggers import keys_for
 from moorage.placement.workqueue import Key, Kind, WorkQueue
-from moorage.placement.writes import Batch, DeleteAnchor, Failure, Notify, Nudge, Outcome, Record
+from moorage.placement.writes import Batch, DeleteAnchor, Failure, MakeAnchor, Notify, Nudge, Outcome, Record
 
 OFFER_PAUSE = 50e-6
 """Seconds of rest for each pair of a waiting group and a node that was tried, which bounds the share of that work."""
 NUDGE_PAUSE = 0.25
 """A nudge makes the scheduler try every pending pod, so one serves all the nodes that ask within this time."""
-EXPIRE_EVERY = 60.0
+EXPIRE_EVERY = 300.0
 
 Clock = Callable[[], float]
 
@@ -51,6 +52,7 @@ class Planner:
         """`clock` must be monotonic."""
         self.view = View(cluster, settings)
         self.backoffs = BackOffs()
+        self.facts: Facts = {}
         self.work = WorkQueue(clock, self.backoffs)
         self.timers: dict[Key, Started] = {}
         self.waits: dict[str, Wait] = {}
@@ -60,6 +62,7 @@ class Planner:
         self.on_reconcile: Callable[[Kind, float], None] = lambda kind, seconds: None
         self.on_admit: Callable[[Waiter], None] = lambda waiter: None
         self._runs, self._clock, self._wall_clock = runs, clock, wall_clock
+        self._newest_stamp, self._least_offset = 0.0, -math.inf
         self._outlived = outlived(cluster, wall_clock())
         self._to_offer: dict[str, None] = {}
         self._next_offer = self._next_nudge = -math.inf
@@ -73,7 +76,7 @@ class Planner:
             Kind.STATUS: self._update_status,
             Kind.KEPT_OUT: self._reconcile_kept_out,
             Kind.PROBE: partial(clear_probe, self.view),
-            Kind.EXPIRE: lambda _, reconcile: self.backoffs.expire(reconcile.now),
+            Kind.EXPIRE: self._expire,
         }
         cluster.touch_everything()
 
@@ -102,17 +105,33 @@ class Planner:
             self._ask_for_nudge()
         made = batch.writes[: batch.writes.index(failure.write)] if failure else batch.writes
         refused = [failure.write] if failure and failure.outcome is not Outcome.UNSURE else []
-        reconcile = Reconcile(self._clock(), self._wall_clock(), self.backoffs)
+        reconcile = self._begin()
         for write in (*made, *refused):
             if isinstance(write, DeleteAnchor):
-                self.backoffs.clear(Attempt.UNANSWERED_ANCHOR, write.group)
+                self.view.unanswered_anchors.discard(write.group)
             elif isinstance(write, Record):
                 self.unsent[write.run.uid].remove(write)
             elif isinstance(write, Notify):
-                reconcile.back_off(Attempt.EVENT, write.pod.uid)
+                reconcile.note(Fact.TOLD, write.pod.uid)
         if failure:
             adapt(self.view, failure, reconcile)
+            if isinstance(failure.write, MakeAnchor) and failure.outcome is Outcome.UNSURE:
+                self.view.unanswered_anchors.add(failure.write.group)
         self._remember(reconcile)
+
+    def _begin(self, key: Key | None = None) -> Reconcile:
+        return Reconcile(self._clock(), self._wall(), self.backoffs, self.facts, self.timers.get(key) if key else None)
+
+    def _wall(self) -> float:
+        """A clock that is behind the API server's would stretch every budget, so the newest stamp puts it forward."""
+        if self._newest_stamp != self.view.cluster.newest_stamp:
+            self._newest_stamp = self.view.cluster.newest_stamp
+            self._least_offset = self._newest_stamp - self._clock()
+        return max(self._wall_clock(), self._clock() + self._least_offset)
+
+    def _expire(self, _: str, reconcile: Reconcile) -> None:
+        self.backoffs.expire(reconcile.now)
+        self.facts = {key: until for key, until in self.facts.items() if until > reconcile.now}
 
     def _in_order(self, kind: Kind) -> list[str]:
         names, waiters = self.work.due(kind), self.view.queue.waiters
@@ -124,7 +143,7 @@ class Planner:
 
     def _reconcile(self, batches: list[Batch], kind: Kind, name: str) -> None:
         key = (kind, name)
-        reconcile = Reconcile(self._clock(), self._wall_clock(), self.backoffs, self.timers.get(key))
+        reconcile = self._begin(key)
         self._reconcilers[kind](name, reconcile)
         self._remember(reconcile)
         self.timers.pop(key, None)
@@ -141,7 +160,8 @@ class Planner:
     def _remember(self, reconcile: Reconcile) -> None:
         for entry in reconcile.backoffs:
             self.backoffs.put(entry)
-        if self.backoffs:
+        self.facts.update(reconcile.facts)
+        if self.backoffs or self.facts:
             self.work.add_at((Kind.EXPIRE, ""), reconcile.now + EXPIRE_EVERY)
         for event in reconcile.events:
             self.unsent.setdefault(event.run.uid, []).append(event)
@@ -156,7 +176,8 @@ class Planner:
     def _catch_up(self) -> Iterator[None]:
         """Brings the runs' groups and the nodes' spare room up to date."""
         for kind, work, at_once in ((Kind.SYNC, self._sync, 1), (Kind.SPARE, self._count_spare, 50)):
-            self.work.add(Kind.CHANGES)
+            if self.view.cluster.changes:
+                self.work.add(Kind.CHANGES)
             self.work.process((Kind.CHANGES, ""), self._take_changes)
             for count, name in enumerate(self.work.due(kind), 1):
                 self.work.process((kind, name), work)
@@ -169,14 +190,14 @@ class Planner:
             self.view.search.node_changed(name)
         for key in keys_for(self.view, cluster.changes):
             self.work.add(*key)
-        if self.view.ledger.berths and any(shape[3] is Role.OTHER for shape in cluster.changes.pending):
+        if self.view.ledger.berths and (cluster.changes.pending or cluster.changes.more_pending):
             self.work.add_at((Kind.KEPT_OUT, ""), self._clock() + NUDGE_PAUSE)
         cluster.changes = Changes()
 
     def _count_spare(self, name: str) -> None:
         view, node = self.view, self.view.cluster.node_state(name)
-        before, spare = view.search.spare.get(name), view.ledger.spare(node)
-        view.search.set_spare(node, spare)
+        before = view.search.spare.get(name)
+        spare = view.count_room(node)
         busy = name in view.ledger.on_node
         if busy or node.holds:
             self.work.add(Kind.NODE, name)
@@ -186,7 +207,7 @@ class Planner:
             self.work.add_at((Kind.OFFER, ""), self._next_offer)
 
     def _offer_nodes(self, _: str) -> None:
-        helped, tried = helped_by(self.view, list(self._to_offer))
+        helped, tried = helped_by(self.view, list(self._to_offer), self._wall())
         self._to_offer.clear()
         self._next_offer = self._clock() + tried * OFFER_PAUSE
         for id in helped:
@@ -234,11 +255,17 @@ class Planner:
     def _book(self, group: GroupState, booking: Booking) -> None:
         view, node = self.view, self.view.cluster.node_state(booking.node)
         # The node's own reconcile comes next, and keeps the timers.
-        berth = derive(view, booking, group, Reconcile(self._clock(), self._wall_clock(), self.backoffs))
+        berth = derive(view, booking, group, self._begin())
         self._forget(group.id)
         self.backoffs.clear(Attempt.AUTOSCALER, group.id)
         view.ledger.put(berth)
-        view.search.set_spare(node, view.ledger.spare(node))
+        view.count_room(node)
+        # Its tasks may repel the assistants that are there.
+        self._review_assistants(view.ledger.on_node[node.name] if group.id in view.ledger.choosy else [berth])
+
+    def _review_assistants(self, berths: list[Berth]) -> None:
+        for pod in (pod for berth in berths for pod in self.view.cluster.assistants_in(berth.group.run.uid)):
+            self.work.add(Kind.ASSISTANT, pod.uid)
 
     def _forget(self, id: str) -> None:
         """Takes a group out of the ledger or the queue. Its own key then removes any scout."""
@@ -247,6 +274,7 @@ class Planner:
         elif waiter := self.view.queue.waiters.get(id):
             self.view.queue.remove(waiter)
         self.waits.pop(id, None)
+        self.view.unanswered_anchors.discard(id)
         if id in self.view.cluster.scouts or (Kind.GROUP, id) in self.timers:
             self.work.add(Kind.GROUP, id)
 
@@ -272,14 +300,20 @@ class Planner:
         for root in dict.fromkeys(berth.group.run.uid for berth in view.ledger.on_node[name]):
             self._current(root)
         for berth in sorted(view.ledger.on_node[name], key=lambda berth: berth.group.order):
-            view.ledger.put(derive(view, berth.booking, berth.group, reconcile))
-            for pod in view.cluster.assistants_in(berth.group.run.uid):
-                self.work.add(Kind.ASSISTANT, pod.uid)
+            if not (derived := derive(view, berth.booking, berth.group, reconcile, berth.lacks)).is_like(berth):
+                view.ledger.put(derived)
+                self._review_assistants([derived])
         for berth in reconcile_node(view, view.cluster.node_state(name), reconcile):
             self._forget(berth.group.id)
             view.cluster.touch_run(berth.group.run.uid)
             # It may be booked here again at once. With its old timers it would then leave again, without end.
             reconcile.stop_timers(berth.group.id)
+        for id, lack in reconcile.lacks.items():
+            if lack is not view.ledger.berths[id].lacks:
+                view.ledger.put(replace(view.ledger.berths[id], lacks=lack))
+        view.promised.pop(name, None)
+        if reconcile.promised:
+            view.promised[name] = reconcile.promised
         if not (name in view.ledger.on_node or view.cluster.node_state(name).holds):
             reconcile.timers.clear()
         elif view.cluster.pending:
@@ -299,6 +333,10 @@ class Planner:
         for name in view.ledger.on_node if awaited.pods.keys() - view.awaited.keys() else ():
             self.work.add(Kind.NODE, name)
         view.awaited = awaited.pods
+        before, view.reserved_for_ungrouped = view.reserved_for_ungrouped, reserve_for_ungrouped(view, reconcile.wall)
+        if before != view.reserved_for_ungrouped:
+            for reserved in filter(None, (before, view.reserved_for_ungrouped)):
+                self.work.add(Kind.NODE, reserved[1])
         for reach in answers.keys() - awaited.asked.keys():
             del answers[reach]
 

@@ -4,13 +4,13 @@ The watchdog relies on this when the controller cannot stay up. So it uses no pr
 claims and runs say themselves.
 """
 
-import json
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
 from msgspec import Struct
 
 from moorage.model import assistant
+from moorage.model.neighbours import read_labels
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, Resources
 from moorage.model.selectors import HOSTNAME
@@ -112,9 +112,8 @@ class _Placement:
         namespaces = dict.fromkeys(namespace for namespace, _ in self._followers)
         others = (pod for namespace in namespaces for pod in cluster.in_namespace[namespace] if pod.role is Role.OTHER)
         for pod in others:
-            labels = json.loads(pod.labels) if assistant.NAME.encode() in pod.labels else {}
-            if labels.get(assistant.COMPONENT) == assistant.NAME and not pod.deleting:
-                yield (pod.namespace, labels.get(assistant.INSTANCE, "")), pod
+            if assistant.is_assistant(pod.labels) and not pod.deleting:
+                yield (pod.namespace, read_labels(pod.labels).get(assistant.INSTANCE, "")), pod
         for pod in _oldest_first(cluster.assistants.values()):
             if pod.live and not pod.deleting:
                 yield (pod.namespace, pod.name.removesuffix("-0")), pod
@@ -123,7 +122,7 @@ class _Placement:
         if pod.role is not Role.ASSISTANT:
             return None
         waiting = [each for each in followers if _waits(each) and not self._is_over(each)]
-        run = self._cluster.root_of(self._cluster.run_named.get((pod.namespace, pod.serves), ""))
+        run = self._cluster.run_of_assistant(pod)
         folder = self._folder_node(pod, run)
         if pod.gated:
             homes = self._homes(pod, run, followers)

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 
 from moorage.model import names
+from moorage.model.resources import SLOT
 from moorage.model.runs import PIPELINE_RUN
 from moorage.model.tasks import Mode
 from moorage.placement.reasons import Reason, Wait
 from moorage.placement.reconcile import Reconcile
+from moorage.placement.state.budget import time_left
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.groups import UNKNOWN_KIND, RunState
-from moorage.placement.state.urgency import time_left
 from moorage.placement.timers import Timer
 from moorage.placement.writes import Annotate, Record
 
@@ -33,7 +34,8 @@ def update_status(cluster: Cluster, state: RunState, waits: Mapping[str, Wait], 
     # A wait that is over at once is not worth telling, and nor is a gap between two waits.
     is_waiting = not run.done and (state.over_quota or any(group.waiting for group in state.groups))
     # A run that has been told nothing yet is told even a reason that keeps changing.
-    if not is_waiting or reconcile.lasted(Timer.STATUS, True, run.waiting and text):
+    has_lasted = reconcile.lasted(Timer.STATUS, is_waiting, run.waiting and text)
+    if has_lasted or not is_waiting:
         reconcile.writes.append(Annotate(run, wait))
         if wait:
             waiting = tuple(pod for group in state.groups for pod in group.waiting)
@@ -44,7 +46,8 @@ def wait_of(state: RunState, waits: Mapping[str, Wait]) -> Wait | None:
     for group in state.groups:
         if group.waiting and group.id in waits:
             return waits[group.id]
-    for task_run, demand in state.over_quota:
+    for task_run, task in state.over_quota:
+        demand = task.requests + SLOT
         cause = f"A ResourceQuota has no room for task {task_run.pipeline_task or task_run.name} ({demand})."
         return Wait(Reason.OVER_QUOTA, f"{cause} It starts when other pods of the namespace end, or raise the quota.")
     return None

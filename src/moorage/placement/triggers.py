@@ -26,9 +26,12 @@ def keys_for(view: View, changes: Changes) -> Iterator[Key]:
         yield Kind.KEPT_OUT, ""
     for shape in changes.pending:
         yield from _for_pending_pod(view, shape)
-    for size, *_ in changes.borrowers:
-        lenders = (view.cluster.node_state(name) for name in view.ledger.on_node)
+    for size, _, _, role in changes.more_pending:
+        lenders = (view.cluster.node_state(name) for name in view.ledger.on_node if role is Role.TASK)
         yield from ((Kind.NODE, node.name) for node in lenders if node.holds and size.fits(node.free))
+    for namespace in changes.occupants:
+        # A spread constraint counts the pods on other nodes too.
+        yield from ((Kind.NODE, berth.node) for berth in view.ledger.spread_out[namespace])
     for namespace in changes.kept:
         # Its groups share a ceiling, so what one no longer needs may be kept for another.
         if view.settings.namespace_hold or quota_ceiling(view.cluster, namespace):
@@ -59,7 +62,7 @@ def _for_claim(view: View, key: ClaimKey) -> Iterator[Key]:
     cluster = view.cluster
     yield from ((Kind.GROUP, id) for id in view.queue.next_for(key))
     yield from ((Kind.NODE, berth.node) for berth in view.ledger.with_claim[key] + view.ledger.waiting_for[key])
-    yield from ((Kind.NODE, pod.node) for pod in cluster.claim_holders[key] if pod.role is Role.ANCHOR and pod.node)
+    yield from ((Kind.NODE, pod.node) for pod in cluster.claim_holders[key] if pod.group and pod.node)
     yield from ((Kind.ASSISTANT, pod.uid) for pod in cluster.claim_holders[key] if pod.role is Role.ASSISTANT)
     if (claim := cluster.claims.get(key)) and (owner := cluster.runs.get(claim.owner)) and owner.done:
         yield Kind.CLEAN_UP, owner.uid

@@ -26,7 +26,7 @@ class Kind(StrEnum):
     ASSISTANT = "assistant"
     PROBE = "probe"
     NUDGE = "nudge"  # Make the scheduler try its pending pods again.
-    EXPIRE = "expire"  # Forget old back-offs.
+    EXPIRE = "expire"  # Forget old back-offs and facts.
 
 
 Key = tuple[Kind, str]

@@ -45,6 +45,8 @@ class MakeAnchor(Struct, frozen=True):
     limits: Resources
     isolated: bool
     limit: Resources | None = None
+    assistant: Pod | None = None
+    """A gated pod of Tekton's that is sent to the node and marked as an anchor is, in place of a new pod."""
 
 
 class Level(Struct, frozen=True, order=True):

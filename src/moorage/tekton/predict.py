@@ -114,6 +114,8 @@ class _Forecast:
         if fate is not _RUNS:
             self._in_doubt = True
             blank = replace(blank, skipped=fate.skipped, conditional=fate.conditional)
+        if task.on_error == "continue":
+            blank = replace(blank, optional=True)
         if task.custom:
             return [replace(blank, custom=True, unknown=self._findings.take())]
         found = (
@@ -303,6 +305,7 @@ def _nested(child: Task, parent: Task, copies: int) -> Task:
         pods=child.pods * copies,
         final=child.final or parent.final,
         conditional=child.conditional or (parent.conditional and not child.skipped),
+        optional=child.optional or parent.optional,
     )
 
 

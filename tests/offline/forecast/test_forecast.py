@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from moorage.model.constraints import Constraints, Toleration
 from moorage.model.resources import Resources
@@ -264,3 +265,9 @@ def test_a_volume_that_another_claim_names_is_not_free():
     found = nodes_for([task("a")], node("one", zone="b"), *cluster, other)
 
     assert found.refused == {"one": "has no free volume for workspace src"}
+
+
+def test_task_that_fits_nowhere_is_only_a_warning_where_the_run_ignores_its_failure():
+    found = forecast([task("clone"), replace(task("extra", "64Gi", "clone"), optional=True)], node("a"))
+
+    assert not found.problems and "the run goes on once it has timed out" in found.warnings[0]

@@ -23,8 +23,8 @@ from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.wording import listing, scheduler_said
 from moorage.placement.admission.diagnosis import diagnose
 from moorage.placement.admission.request import request_of
+from moorage.placement.state.budget import time_left
 from moorage.placement.state.groups import GroupState, RunState
-from moorage.placement.state.urgency import time_left
 from moorage.placement.state.volumes import unusable
 
 _KINDS = dict.fromkeys(("pipelinerun", "pipelineruns", "pr", "prs"), PIPELINE_RUN)

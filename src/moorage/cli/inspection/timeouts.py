@@ -12,8 +12,8 @@ from moorage.model import names
 from moorage.model.errors import Manifest
 from moorage.model.runs import TASK_RUN, RunRecord
 from moorage.model.times import format_duration, parse_time
+from moorage.placement.state.budget import SHARE
 from moorage.placement.state.groups import RunState
-from moorage.placement.state.urgency import SHARES, Urgency
 
 TIMED_OUT_WAITING = "TimedOutWaiting"
 MOST_TASK_RUNS = 50
@@ -65,7 +65,7 @@ def _finding(task: str, facts: TaskRunFacts, wait: _Wait | None) -> Finding | No
     longer = "Or give the task a longer timeout, since Tekton's clock runs while a pod waits."
     if wait and facts.timed_out_without_node and wait.ended >= facts.ended - SLACK_SECONDS:
         cause = f"Task {task} timed out after {format_duration(allowed)} while Moorage kept it waiting. It never ran."
-    elif wait and facts.reached_node and allowed * SHARES[Urgency.HURRIED] < wait.ended - facts.started < allowed:
+    elif wait and facts.reached_node and allowed * SHARE < wait.ended - facts.started < allowed:
         waited = format_duration(wait.ended - facts.started)
         cause = f"Task {task} timed out after {format_duration(allowed)}. For the first {waited} the run was waiting."
     elif facts.timed_out_without_node:

@@ -20,10 +20,10 @@ from moorage.model.tenants import Quota
 from moorage.offline.forecast.attachments import Attachments, driver_of
 from moorage.offline.forecast.pod_defaults import total_limits
 from moorage.offline.forecast.pools import NodePool
-from moorage.offline.forecast.quotas import charge
 from moorage.offline.forecast.stored import Stored
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.fit import Needs, misfit
+from moorage.placement.state.quotas import charge
 from moorage.placement.state.volumes import topology
 
 _SANDBOX = "sandbox.moorage.dev/"

@@ -18,6 +18,7 @@ from moorage.model.tasks import Access, Claim, Task
 from moorage.model.wording import claim_name
 from moorage.offline.forecast.given_cluster import GivenCluster, Storage
 from moorage.placement.pipeline.graph import members
+from moorage.placement.pipeline.stages import confine
 from moorage.placement.state.fit import Cause, Needs, misfit, misfits, shortage
 
 _NO_NEEDS = Needs()
@@ -95,8 +96,7 @@ class Nodes:
     def stranded(self, tasks: Sequence[Task], *, certain: bool) -> Claim | None:
         """A claim whose volume would have to leave its zone or node, given tasks that each have some node.
 
-        A volume that must stay in one zone keeps its users there, and so every other volume that they mount. That is
-        followed until nothing changes. With `certain`, only volumes that are known to stay count.
+        With `certain`, only volumes that are known to stay count.
         """
         suitable = {task.name: self.of(task) for task in tasks}
         users: dict[Claim, list[str]] = {}
@@ -105,18 +105,7 @@ class Nodes:
                 volume = self._volumes[claim]
                 if volume.bound_to and (volume.certain or not certain):
                     users.setdefault(claim, []).append(task.name)
-        changed = True
-        while changed:
-            changed = False
-            for claim, names in users.items():
-                distinct = {suitable[name] for name in names}
-                domains = self._domains(self._volumes[claim].bound_to)
-                possible = sum(domain for domain in domains if all(domain & nodes for nodes in distinct))
-                if not possible:
-                    return claim
-                changed |= any(nodes & ~possible for nodes in distinct)
-                suitable.update((name, suitable[name] & possible) for name in names)
-        return None
+        return confine(suitable, users, lambda claim: self._domains(self._volumes[claim].bound_to))
 
     def _reason(self, i: int, task: Task) -> str:
         """Why a node that is not among `of(task)` is not: for a rule, else for a claim, else for its room."""

@@ -20,6 +20,7 @@ from moorage.offline.forecast.quotas import quota_refusal, quota_warnings
 from moorage.placement.pipeline.graph import Graph
 from moorage.placement.pipeline.groups import Group, groups_of
 from moorage.placement.pipeline.peak import Peak, peak
+from moorage.placement.pipeline.stages import next_stage
 
 _MOST_REASONS = 10
 
@@ -78,16 +79,18 @@ def forecast_run(run: Run, mode: Mode, cluster: GivenCluster, templates: Mapping
     pools = {task: nodes.pools_for([task]) for task in blocked if nodes and not _refusal(task, quotas)}
     awaited = _awaited_nodes({task: names for task, names in pools.items() if names})
     hopeless = [task for task in blocked if not pools.get(task)]
-    problems = _reasons([task for task in hopeless if not task.conditional], nodes, quotas)
-    avoidable = _reasons([task for task in hopeless if task.conditional], nodes, quotas)
+    problems = _reasons([task for task in hopeless if task.is_essential], nodes, quotas)
+    avoidable = _reasons([task for task in hopeless if task.conditional and not task.optional], nodes, quotas)
     warnings = [f"{why} The run finishes only if it is skipped." for why in avoidable]
+    ignored = _reasons([task for task in hopeless if task.optional], nodes, quotas)
+    warnings += (f"{why} With onError: continue, the run goes on once it has timed out." for why in ignored)
 
     # What follows is about the tasks that can start, so that one cause is told once.
     blocked_names = {task.name for task in blocked}
     tasks = [task for task in tasks if task.name not in blocked_names]
     stranded = None
     if nodes:
-        if stranded := nodes.stranded([task for task in tasks if not task.conditional], certain=True):
+        if stranded := nodes.stranded([task for task in tasks if task.is_essential], certain=True):
             why = _stranding(stranded, volumes[stranded], tasks)
             if names := nodes.pools_for([task for task in tasks if stranded in task.claims]):
                 awaited.append(f"{why} NodePool {listed(names)} may supply such a node.")
@@ -172,20 +175,20 @@ def _moves(
         for claim in task.claims:
             if claim.ties:
                 users.setdefault(claim, []).append(task)
-    splits = {claim: split for claim in users if (split := _split(users[claim], nodes))}
+    splits = {claim: split for claim in users if (split := _split(graph, users[claim], nodes))}
     for claim, split in splits.items():
         if claim != but:
             yield f"The volume of {claim_name(claim)} must change nodes mid-run: {_told(graph, *split)}"
     runnable = {task.name for task in tasks}
     for number, group in enumerate(groups, 1):
         if splits.keys().isdisjoint(group.claims) and (
-            split := _split([task for task in group.tasks if task.name in runnable], nodes)
+            split := _split(graph, [task for task in group.tasks if task.name in runnable], nodes)
         ):
             yield f"Group {number} must change nodes mid-run: {_told(graph, *split)}"
 
 
-def _split(tasks: Sequence[Task], nodes: Nodes | None) -> tuple[list[Task], Task] | None:
-    """The first task that shares no node with those before it, after those of them that narrowed the choice."""
+def _split(graph: Graph, tasks: Sequence[Task], nodes: Nodes | None) -> tuple[list[Task], Task] | None:
+    """The first task that the controller would leave for another node, after those that narrowed the choice."""
 
     def suits(*some: Task) -> bool:
         if nodes:
@@ -194,14 +197,20 @@ def _split(tasks: Sequence[Task], nodes: Nodes | None) -> tuple[list[Task], Task
 
     seen: set[object] = set()
     before: list[Task] = []
-    for task in tasks:
-        if (needs := nodes.of(task) if nodes else task.constraints) in seen:
-            continue
-        if not suits(*before, task):
-            return [other for other in before if not suits(other, task)][-1:] or before, task
-        seen.add(needs)
-        before.append(task)
-    return None
+
+    def joins(task: Task) -> bool:
+        needs = nodes.of(task) if nodes else task.constraints
+        if needs not in seen and suits(*before, task):
+            seen.add(needs)
+            before.append(task)
+        return needs in seen
+
+    stage = {task.name for task in next_stage(graph, tasks, joins)}
+    left = next((task for task in tasks if task.name not in stage), None)
+    if left is None:
+        return None
+    earlier = [task for task in before if graph.index[task.name] < graph.index[left.name]]
+    return [other for other in earlier if not suits(other, left)][-1:] or earlier, left
 
 
 def _told(graph: Graph, before: Sequence[Task], task: Task) -> str:

@@ -1,5 +1,6 @@
 """One reconcile of a waiting group. Groups get a node oldest first, and younger ones fill the gaps."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 from moorage.model.pods import Pod, Role
@@ -11,46 +12,44 @@ from moorage.model.wording import scheduler_said, tasks_named
 from moorage.placement.admission.booking import book
 from moorage.placement.admission.choice import Choice, Chooser
 from moorage.placement.admission.diagnosis import diagnose, diagnose_skew
-from moorage.placement.admission.request import could_start, request_of, requests_in_a_hurry
-from moorage.placement.admission.reservation import reserve, reserved_against
+from moorage.placement.admission.request import could_start, last_resorts, request_of
+from moorage.placement.admission.reservation import must_hold_its_room, node_to_reserve, reserved_against
 from moorage.placement.admission.scouts import (
     dismiss_scouts,
-    expects_a_node,
     is_small,
     narrowed,
     reconcile_scouts,
     scheduler_chooses,
     scouts_of,
+    wait_for_autoscaler,
     waiting_phase,
 )
-from moorage.placement.backoff import Attempt
 from moorage.placement.reasons import Reason, Wait
 from moorage.placement.reconcile import Reconcile
+from moorage.placement.state.budget import is_spent
 from moorage.placement.state.fit import Needs
 from moorage.placement.state.groups import GroupState
 from moorage.placement.state.ledger import Booking
 from moorage.placement.state.neighbours import REFUSAL, Crowding, Skew, skew_for_a_new_node
 from moorage.placement.state.phases import GroupPhase
 from moorage.placement.state.queue import FRONT, Line, Request, Waiter
-from moorage.placement.state.refusals import past_refusals, ruled_out
+from moorage.placement.state.refusals import note_useless_scout, past_refusals, refused_by_scheduler, ruled_out
 from moorage.placement.state.steering import awaits_its_assistant
-from moorage.placement.state.urgency import Urgency, urgency_of
 from moorage.placement.state.view import View
 from moorage.placement.state.volumes import storage_space, unusable
-from moorage.placement.timers import RECHECK
-
-BRIEF_WAIT = 5.0
-"""After this long in the queue, it is plain that the room which stands idle is not about to be used."""
 
 
 def admit(view: View, waiter: Waiter, reconcile: Reconcile) -> Booking | Waiter:
     """A booking for the group, or how it goes on waiting."""
-    group, namespace = waiter.group, waiter.group.run.namespace
-    reconcile.requeue_after(min(max(RECHECK, (reconcile.now - waiter.since) / 4), 6 * RECHECK))
-    if group.predicting:
+    cluster, group, namespace = view.cluster, waiter.group, waiter.group.run.namespace
+    reconcile.poll(reconcile.wall - (reconcile.now - waiter.since))
+    spent = {pod.uid for pod in group.waiting if is_spent(cluster, pod, reconcile)}
+    if group.predicting and not spent:
         cause = "The run is large, and Moorage is still working out what its tasks need."
         return _set_aside(view, Waiter(group, waiter.since), Wait(Reason.PREDICTING, cause), reconcile)
-    if (group.unsure or awaits_its_assistant(view.cluster, group)) and not view.caught_up(group.run, reconcile):
+    is_unsure = (group.unsure and not group.predicting) or awaits_its_assistant(cluster, group)
+    awaits_cache = view.wait_for_cache(group.run, is_unsure, reconcile)
+    if awaits_cache and not (spent and cluster.broken_watches):
         return replace(waiter, ready=False, line=None)
 
     claims = {claim for pod in group.waiting for claim in pod.claims}
@@ -60,56 +59,61 @@ def admit(view: View, waiter: Waiter, reconcile: Reconcile) -> Booking | Waiter:
         wait = problems[min(problems)]
         return _set_aside(view, Waiter(group, waiter.since, claims=frozenset(problems)), wait, reconcile)
 
-    request = _request(view, waiter, pods, reconcile)
+    pressing = sorted((pod for pod in pods if pod.uid in spent), key=lambda p: (p.demand["memory"], p.demand["cpu"]))
+    request = _request(view, waiter, [*pressing, *(pod for pod in pods if pod.uid not in spent)], spent, reconcile)
     watched = frozenset(claim.name for task in request.tasks for claim in task.claims).union(problems)
     behind = _behind_older_group(view, group, request, reconcile)
     waiter = replace(waiter, request=request, claims=watched, ready=request.viable, behind=behind is not None)
     waiter = replace(waiter, line=_line_of(view, group, request, reconcile))
-    if behind and request.urgency < Urgency.HURRIED:
+    if behind and not request.spent:
         return _set_aside(view, replace(waiter, line=None), behind, reconcile)
     skew = skew_for_a_new_node(view, request.first)
-    requests = [request, *requests_in_a_hurry(view, group, request)]
+    requests = [request, *last_resorts(view, group, request, pressing if request.spent else ())]
     choosers = [_chooser(view, group, each, skew, reconcile) for each in requests]
     for chooser in choosers:
         if choice := _choose(view, group, chooser, reconcile):
             return book(view, group, chooser.request, choice, reconcile)
     if behind and not scheduler_chooses(view, group, request, reconcile):
         return _set_aside(view, waiter, behind, reconcile)
-    return _keep_waiting(view, waiter, choosers, skew, reconcile)
+    # Room is there, so only a rule that the scheduler alone can judge keeps the group out.
+    repelled = scheduler_chooses(view, group, request, reconcile) and choosers[0].best() is not None
+    lacks_only_room = request.viable and not repelled
+    node = node_to_reserve(view, waiter, request, choosers[0].is_allowed, reconcile.wall) if lacks_only_room else ""
+    waiter = replace(waiter, reserved_node=node)
+    if node and not request.needs_scheduler and must_hold_its_room(view, waiter, request):
+        return book(view, group, request, Choice(node, borrows=True), reconcile)
+    return _keep_waiting(view, waiter, choosers, skew, repelled, reconcile)
 
 
 def _line_of(view: View, group: GroupState, request: Request, reconcile: Reconcile) -> Line:
     first = request.first
     is_like_no_other = (
         first.constraints.spread
+        or (request.spent and len(group.waiting) > 1)
         or group.run.uid in view.ledger.of_run
         or scheduler_chooses(view, group, request, reconcile)
-        or reconcile.paused(Attempt.NODE, group.id)
+        or refused_by_scheduler(group, reconcile)
     )
     standing = (
         request.may_borrow,
-        request.urgency,
+        request.spent,
         first.priority,
         group.isolated,
         bool(is_like_no_other) and group.id,
     )
     sizes = (request.size, request.floor, request.overhead, first.demand)
-    is_open = request.viable or request.urgency >= Urgency.HURRIED
+    is_open = request.viable or request.spent
     return Line(group.run.namespace, is_open, request.needs, sizes, standing)
 
 
-def _request(view: View, waiter: Waiter, pods: list[Pod], reconcile: Reconcile) -> Request:
-    """Where pods are in a hurry, the group is placed for the smallest of those."""
-    urgency = {pod.uid: urgency_of(view.cluster, pod, reconcile) for pod in pods}
-    most = max(urgency.values())
-    if most:
-        hurried = (pod for pod in pods if urgency[pod.uid] is most)
-        pods = sorted(hurried, key=lambda pod: (pod.demand["memory"], pod.demand["cpu"]))
-    elif reconcile.reached(waiter.since + BRIEF_WAIT):
-        most = Urgency.WAITED
-    request = request_of(view, waiter.group, pods, make_do=not expects_a_node(view, waiter, reconcile))
+def _request(view: View, waiter: Waiter, pods: list[Pod], spent: Container[str], reconcile: Reconcile) -> Request:
+    """The group is placed for the first of `pods` that some node could run."""
+    expects_a_node = wait_for_autoscaler(view, waiter, reconcile)
+    request = request_of(view, waiter.group, pods, make_do=not expects_a_node)
     devices = Resources({name: request.size[name] for name in view.cluster.devices})
-    return replace(request, urgency=most, devices=devices)
+    was_refused = any(scout.refused for scout in scouts_of(view, waiter.group))
+    was_refused |= bool(waiter.request and waiter.request.was_refused)
+    return replace(request, spent=request.first.uid in spent, was_refused=was_refused, devices=devices)
 
 
 def _claim_problem(view: View, key: ClaimKey) -> Wait | None:
@@ -137,7 +141,7 @@ def _behind_older_group(view: View, group: GroupState, request: Request, reconci
     def goes_first(other: Waiter) -> bool:
         if other.request is None or other.group.order >= group.order:
             return False
-        return not reconcile.paused(Attempt.NODE, other.group.id) and could_start(view, other.group, other.request)
+        return not refused_by_scheduler(other.group, reconcile) and could_start(view, other.group, other.request)
 
     for claim in request.claims:
         front = view.queue.claim_lines.first((group.run.namespace, claim), FRONT)
@@ -148,13 +152,15 @@ def _behind_older_group(view: View, group: GroupState, request: Request, reconci
 
 
 def _chooser(view: View, group: GroupState, request: Request, skew: Skew, reconcile: Reconcile) -> Chooser:
-    barred = set(ruled_out(view, group, request.tasks, reconcile))
-    if request.urgency < Urgency.HURRIED:
-        barred.add(reserved_against(view, group))
+    barred = {*ruled_out(view, group, request.tasks, reconcile), reserved_against(view, group, request, reconcile.wall)}
     crowding = Crowding(view, group, request.tasks)
-    for name in (*past_refusals(group, reconcile), *_short_of_storage(view, group, request)):
+    for name in (*past_refusals(group, reconcile).elements(), *_short_of_storage(view, group, request)):
         crowding.add(name, REFUSAL)
-    return Chooser(view, group, request, crowding, lambda name: name not in barred and not skew.broken_on(name))
+
+    def is_allowed(name: str) -> bool:
+        return name not in barred and not skew.broken_on(name)
+
+    return Chooser(view, group, request, crowding, is_allowed, reconcile.wall)
 
 
 def _short_of_storage(view: View, group: GroupState, request: Request) -> set[str]:
@@ -167,7 +173,10 @@ def _short_of_storage(view: View, group: GroupState, request: Request) -> set[st
 
 
 def _choose(view: View, group: GroupState, chooser: Chooser, reconcile: Reconcile) -> Choice | None:
-    best = None if scheduler_chooses(view, group, chooser.request, reconcile) else chooser.best()
+    # Holds can have a node's last pod slots. They would make way for the task, but not for its scout.
+    lacks_a_slot = any(is_small(scout) and "Too many pods" in scout.refused for scout in scouts_of(view, group))
+    goes_unasked = chooser.request.spent and (lacks_a_slot or not chooser.request.needs_scheduler)
+    best = chooser.best() if goes_unasked or not scheduler_chooses(view, group, chooser.request, reconcile) else None
     if best and chooser.asked_for_a_node and best.node in view.ledger.on_node:
         return best
     for scout in scouts_of(view, group):
@@ -182,34 +191,32 @@ def _choose(view: View, group: GroupState, chooser: Chooser, reconcile: Reconcil
 
 def _was_misled(scout: Pod, choice: Choice, chooser: Chooser) -> bool:
     """Whether the scheduler took room for free that is booked but not held, though another node has room to spare."""
-    if is_small(scout) or not choice.borrows or chooser.request.urgency >= Urgency.WAITED:
+    if is_small(scout) or not choice.borrows or chooser.request.was_refused or chooser.request.spent:
         return False
     other = chooser.best()
     return other is not None and not other.borrows
 
 
-def _keep_waiting(view: View, waiter: Waiter, choosers: list[Chooser], skew: Skew, reconcile: Reconcile) -> Waiter:
+def _keep_waiting(
+    view: View, waiter: Waiter, choosers: list[Chooser], skew: Skew, repelled: bool, reconcile: Reconcile
+) -> Waiter:
     group, request = waiter.group, choosers[0].request
     for bound in (scout for scout in scouts_of(view, group) if scout.node):
-        reconcile.back_off(Attempt.SCOUT_NODE, group.id, bound.node)
+        note_useless_scout(group, bound, reconcile)
     phase = waiting_phase(view, waiter, request, reconcile)
     if not (request.may_borrow or request.needs.selector.satisfiable):
         # There is nothing to show an autoscaler, so the next reconcile stops expecting a node.
         reconcile.requeue_after(0)
     scout = reconcile_scouts(view, group, choosers, phase, reconcile)
-    # Room is there, so only a rule that the scheduler alone can judge keeps the group out.
-    repelled = scheduler_chooses(view, group, request, reconcile) and choosers[0].best() is not None
     refused = ruled_out(view, group, request.tasks, reconcile)
     if repelled and scout and scout.refused and request.may_borrow:
         said = f"The scheduler finds no node for {tasks_named(request.tasks)}: {scheduler_said(scout)}"
         wait = Wait(Reason.UNSCHEDULABLE, f"{said} Check the run's placement rules.")
     elif refused:
-        last = max(refused.values(), key=lambda entry: entry.until - entry.pause)
-        said = f"The scheduler refused node {last.detail}: {last.note}"
+        last = max(refused.values(), key=lambda entry: entry.at)
+        said = f"The scheduler refused node {last.detail}: {last.message}"
         wait = Wait(Reason.UNSCHEDULABLE, f"{said} Other nodes are tried, and then this one again.")
     else:
         wait = diagnose_skew(view, group, request, skew) or diagnose(view, group, request)
     reconcile.waits[group.id] = wait
-    if request.viable and not repelled:
-        return reserve(view, replace(waiter, phase=phase), request, refused, reconcile)
-    return replace(waiter, phase=phase, reserved_node="")
+    return replace(waiter, phase=phase)

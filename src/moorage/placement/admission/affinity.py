@@ -13,14 +13,11 @@ from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.groups import GroupState
 from moorage.placement.state.neighbours import labels_of, selects
 from moorage.placement.state.queue import Request
-from moorage.placement.state.urgency import Urgency
 from moorage.placement.state.view import View
 
 Rule = tuple[str, str, Manifest]
 """The kind of affinity, whether it is required or preferred, and the rule."""
 
-_YIELDS = {"podAntiAffinity": Urgency.WAITED, "podAffinity": Urgency.HURRIED}
-"""When a later task's required rule becomes a preference. The pods that it repels may be gone by the time it runs."""
 _OWN_PODS = {"key": names.GROUP, "operator": "Exists"}
 _APART = {"labelSelector": {"matchExpressions": [_OWN_PODS]}, "namespaceSelector": {}, "topologyKey": HOSTNAME}
 
@@ -54,10 +51,15 @@ def _rules(cluster: Cluster, group: GroupState, request: Request) -> Iterator[Ru
             for term in (Term.of(rule, True, namespace, own) for rule in rules.get(REQUIRED) or ()):
                 if kind == "podAffinity" and _may_come_later(cluster, term, namespace, own, is_later):
                     continue
-                if is_later and request.urgency >= _YIELDS[kind]:
+                if is_later and _yields(kind, request):
                     yield kind, PREFERRED, {"weight": 100, "podAffinityTerm": term.to_manifest()}
                 else:
                     yield kind, REQUIRED, term.to_manifest()
+
+
+def _yields(kind: str, request: Request) -> bool:
+    """Whether a later task's required rule is only preferred. The pods that it repels may be gone when it runs."""
+    return request.spent or (kind == "podAntiAffinity" and request.was_refused)
 
 
 def _may_come_later(cluster: Cluster, term: Term, namespace: str, own: Labels, is_later: bool) -> bool:

@@ -3,13 +3,13 @@
 from moorage.model.resources import PODS
 from moorage.model.wording import tasks_named
 from moorage.placement.admission.choice import Choice
-from moorage.placement.backoff import Attempt
 from moorage.placement.reasons import Reason
 from moorage.placement.reconcile import Reconcile
+from moorage.placement.state.budget import time_left
 from moorage.placement.state.groups import UNKNOWN_KIND, GroupState
 from moorage.placement.state.ledger import Booking
 from moorage.placement.state.queue import Request
-from moorage.placement.state.urgency import time_left
+from moorage.placement.state.refusals import refused_by_scheduler
 from moorage.placement.state.view import View
 from moorage.placement.writes import Record
 
@@ -20,7 +20,7 @@ def book(view: View, group: GroupState, request: Request, choice: Choice, reconc
         spare = node.pool - view.ledger.committed(node, but_scouts_of=[group.id])
         limit = (spare - request.overhead) | request.floor
     message = _placement(request, choice)
-    if choice.hurried:
+    if choice.regardless:
         message += f" {time_left(view.cluster, group.waiting, reconcile.wall)}"
     if group.last_node in ("", choice.node):
         reconcile.events.append(Record(group.run, Reason.PLACED, message))
@@ -31,12 +31,12 @@ def book(view: View, group: GroupState, request: Request, choice: Choice, reconc
         unheld = "This cluster's scheduler ignores holds, so other pods can take the run's room between its tasks."
         reconcile.tell_once(Record(group.run, Reason.ROOM_NOT_HELD, unheld))
     reconcile.waits[group.id] = None
-    admitted = request.first.demand if choice.hurried or choice.outranks else request.size
+    admitted = request.first.demand if choice.regardless or choice.outranks else request.size
     return Booking(choice.node, limit, admitted.without(PODS), group.run.kind == UNKNOWN_KIND)
 
 
 def _why_it_left(view: View, group: GroupState, request: Request, reconcile: Reconcile) -> str:
-    if group.last_node in reconcile.paused(Attempt.NODE, group.id):
+    if group.last_node in refused_by_scheduler(group, reconcile):
         return "was refused by the scheduler"
     last = view.cluster.node_state(group.last_node)
     return next(
@@ -46,7 +46,7 @@ def _why_it_left(view: View, group: GroupState, request: Request, reconcile: Rec
 
 def _placement(request: Request, choice: Choice) -> str:
     size, tasks = request.size.without(PODS), tasks_named(request.tasks)
-    if choice.hurried:
+    if choice.regardless:
         why = "No node has room for all of them, but the run starts now to avoid a timeout. Later tasks may wait"
     elif request.in_turns:
         why = f"No node is large enough to run them side by side, so they take turns within {size or 'one pod'}"

@@ -6,14 +6,14 @@ from itertools import chain, islice
 from msgspec import Struct
 
 from moorage.model.resources import PODS, SLOT, Resources
-from moorage.placement.admission.lending import can_borrow, can_outrank, can_start_in_a_hurry, outranks_any
+from moorage.placement.admission.lending import can_borrow, can_outrank, can_start_regardless, outranks_any
 from moorage.placement.settings import Placement
+from moorage.placement.state.buckets import FEW
 from moorage.placement.state.groups import GroupState, floor_of
 from moorage.placement.state.neighbours import Crowding
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.queue import Request
-from moorage.placement.state.search import FEW, suits
-from moorage.placement.state.urgency import Urgency
+from moorage.placement.state.search import suits
 from moorage.placement.state.view import View
 
 SAMPLE = 16
@@ -27,16 +27,23 @@ HEADROOM_FOR_UNKNOWNS = Resources.parse({"cpu": "4", "memory": "16Gi"})
 class Choice(Struct, frozen=True):
     node: str
     borrows: bool = False
-    hurried: bool = False
+    regardless: bool = False
+    """Whether it starts only because its budget is spent."""
     outranks: bool = False
 
 
 class Chooser:
     def __init__(
-        self, view: View, group: GroupState, request: Request, crowding: Crowding, allowed: Callable[[str], bool]
+        self,
+        view: View,
+        group: GroupState,
+        request: Request,
+        crowding: Crowding,
+        allowed: Callable[[str], bool],
+        wall: float,
     ) -> None:
         self.request, self.crowding = request, crowding
-        self._view, self._group, self._allowed = view, group, allowed
+        self._view, self._group, self._allowed, self._wall = view, group, allowed, wall
         self._suitable = view.search.suitable(request.needs)
         self.asked_for_a_node = not request.may_borrow and group.id in view.cluster.scouts
         """An autoscaler adds just enough nodes for the scouts when packed, so spreading these would take more."""
@@ -49,8 +56,10 @@ class Chooser:
 
     def best(self) -> Choice | None:
         """Where it is least crowded, and there on room that is spare rather than borrowed."""
-        least = min(map(self.crowding.of, self._suitable), default=0) if self.crowding else 0
-        filters = [lambda name: self.crowding.of(name) == least] * bool(self.crowding) + [lambda _: True]
+        filters: list[Callable[[str], bool]] = [lambda _: True]
+        if self.crowding:
+            least = min(map(self.crowding.of, self._suitable), default=0)
+            filters.insert(0, lambda name: self.crowding.of(name) == least)
         limit = FEW if len(self._suitable) <= FEW else SAMPLE
         for wanted in filters:
             if roomy := list(islice(self._roomy(wanted), limit)):
@@ -59,19 +68,19 @@ class Chooser:
                 return min(lenders, key=self._load)
         if outranking := list(islice(self._outranking(), FEW)):
             return min(outranking, key=self._harm)
-        return min(self._in_a_hurry(), key=self._prospects, default=None)
+        return min(self._regardless(), key=self._prospects, default=None)
 
     def open_nodes(self) -> list[str]:
         """Some of the nodes on which the group could start, for the scheduler to choose from."""
         choices = chain(
-            self._roomy(lambda _: True), self._lenders(lambda _: True), self._outranking(), self._in_a_hurry()
+            self._roomy(lambda _: True), self._lenders(lambda _: True), self._outranking(), self._regardless()
         )
         return sorted({choice.node for choice in islice(choices, 4 * FEW)})
 
     def confirm(self, node: NodeState) -> Choice | None:
         """The scheduler has bound the group's scout there. It does not know of room that is booked but not yet held."""
         view, group, request = self._view, self._group, self.request
-        if not (suits(node, request.needs) and self._is_allowed(node.name)):
+        if not (suits(node, request.needs) and self.is_allowed(node.name)):
             return None
         others = (view.queue.waiters.get(pod.group) for pod in node.pods.values())
         younger = [other.group.id for other in others if other and other.group.order > group.order]
@@ -80,13 +89,13 @@ class Chooser:
         spare = pool - view.ledger.committed(node, but_scouts_of=[group.id, *younger])
         if (request.size.without(PODS) + SLOT + request.overhead).fits(spare):
             return Choice(node.name)
-        if can_borrow(view, group, request, node):
+        if can_borrow(view, group, request, node, self._wall):
             return Choice(node.name, borrows=True)
         if can_outrank(view, group, request, node):
             return Choice(node.name, outranks=True)
-        return Choice(node.name, hurried=True) if can_start_in_a_hurry(view, group, request, node) else None
+        return Choice(node.name, regardless=True) if can_start_regardless(view, group, request, node) else None
 
-    def _is_allowed(self, name: str) -> bool:
+    def is_allowed(self, name: str) -> bool:
         return self._allowed(name) and not self._view.ledger.isolation_bars(self._group, name)
 
     def _roomy(self, wanted: Callable[[str], bool]) -> Iterator[Choice]:
@@ -94,7 +103,7 @@ class Chooser:
         if not request.viable:
             return
         found = view.search.with_spare(request.needs, request.size + request.overhead, self._spreads)
-        names = (name for name in found if wanted(name) and self._is_allowed(name))
+        names = (name for name in found if wanted(name) and self.is_allowed(name))
         yield from map(Choice, self._empty_first(names) if self._spreads else names)
 
     def _empty_first(self, names: Iterable[str]) -> Iterator[str]:
@@ -111,25 +120,24 @@ class Chooser:
         view, request = self._view, self.request
         if not (request.viable and request.may_borrow):
             return
-        for name in self._suitable:
-            is_busy = name in view.ledger.on_node or view.cluster.nodes[name].pods
-            is_open = is_busy and wanted(name) and self._is_allowed(name)
-            if is_open and can_borrow(view, self._group, request, view.cluster.node_state(name)):
+        for name in view.search.with_free(request.needs, request.first.demand):
+            is_open = wanted(name) and self.is_allowed(name)
+            if is_open and can_borrow(view, self._group, request, view.cluster.node_state(name), self._wall):
                 yield Choice(name, borrows=True)
 
     def _outranking(self) -> Iterator[Choice]:
         view = self._view
         for name in self._suitable if outranks_any(view, self.request.first) else ():
-            if self._is_allowed(name) and can_outrank(view, self._group, self.request, view.cluster.nodes[name]):
+            if self.is_allowed(name) and can_outrank(view, self._group, self.request, view.cluster.nodes[name]):
                 yield Choice(name, outranks=True)
 
-    def _in_a_hurry(self) -> Iterator[Choice]:
+    def _regardless(self) -> Iterator[Choice]:
         view = self._view
-        for name in self._suitable if self.request.urgency >= Urgency.HURRIED else ():
-            if self._is_allowed(name) and can_start_in_a_hurry(
+        for name in self._suitable if self.request.spent else ():
+            if self.is_allowed(name) and can_start_regardless(
                 view, self._group, self.request, view.cluster.nodes[name]
             ):
-                yield Choice(name, hurried=True)
+                yield Choice(name, regardless=True)
 
     def _cost(self, choice: Choice) -> tuple[object, ...]:
         view, request, name = self._view, self.request, choice.node
@@ -166,25 +174,36 @@ class Chooser:
         return _share(floor - node.allocatable, floor), _share(floor - node.pool, floor), self._load(choice)
 
 
-def helped_by(view: View, nodes: list[str]) -> tuple[list[str], int]:
-    """The first group of each line that one of these nodes could now take, and how many pairs were tried."""
+def helped_by(view: View, nodes: list[str], wall: float) -> tuple[list[str], int]:
+    """The first group of each line that could now take or reserve one of these nodes, and how many pairs were tried."""
     queue = view.queue
-    firsts = [queue.waiters[id] for line in queue.lines if line.is_open for id in queue.lines.first(line, 1)]
+    firsts = [queue.waiters[id] for line in queue.lines for id in queue.lines.first(line, 1)]
     asking = ((waiter.group, waiter.request) for waiter in firsts if waiter.request)
-    helped = [group.id for group, request in asking if any(_could_take(view, group, request, node) for node in nodes)]
+    helped = [
+        group.id for group, request in asking if any(_could_take(view, group, request, node, wall) for node in nodes)
+    ]
     return helped, len(firsts) * len(nodes)
 
 
-def _could_take(view: View, group: GroupState, request: Request, name: str) -> bool:
+def _could_take(view: View, group: GroupState, request: Request, name: str, wall: float) -> bool:
     node, spare = view.cluster.node_state(name), view.search.spare.get(name)
     if spare is None or view.ledger.isolation_bars(group, name):
         return False
+    if (
+        not request.viable
+        and (request.size + request.overhead).fits(node.pool_for(request.first))
+        and suits(node, request.needs)
+    ):
+        return True
+    if not (request.viable or request.spent):
+        return False
     if can_outrank(view, group, request, node) and suits(node, request.needs):
         return True
-    if request.urgency >= Urgency.HURRIED:
+    if request.spent:
         # It may then ask for less than this request does.
-        return request.first.demand.fits(node.free) and not view.why_not(group, group.task(request.first), node)
-    roomy = (request.size + request.overhead).fits(spare) or can_borrow(view, group, request, node)
+        fitting = (pod for pod in group.waiting if pod.demand.fits(node.free))
+        return any(not view.why_not(group, group.task(pod), node) for pod in fitting)
+    roomy = (request.size + request.overhead).fits(spare) or can_borrow(view, group, request, node, wall)
     return roomy and suits(node, request.needs)
 
 

@@ -2,53 +2,88 @@
 
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import PODS, Resources
+from moorage.placement.reconcile import Lack
+from moorage.placement.state.backfill import Reservation, reserve_on
+from moorage.placement.state.durations import expected_duration
 from moorage.placement.state.groups import GroupState, floor_of, in_turns
 from moorage.placement.state.ledger import Berth
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.queue import Request
-from moorage.placement.state.urgency import Urgency
 from moorage.placement.state.view import View
 
 
-def can_borrow(view: View, group: GroupState, request: Request, node: NodeState) -> bool:
+def can_borrow(view: View, group: GroupState, request: Request, node: NodeState, wall: float) -> bool:
+    """Whether it can start at once in room that other runs will need, or will give back."""
+    if not request.first.demand.fits(node.pool) or not can_share(view, group, request, node):
+        return False
+    free = _unclaimed(view, group, node)
+    if not (request.first.demand + request.overhead).fits(free):
+        return False
+    if not is_within_overcommit(view, group, request, node, free):
+        return False
+    waiting = (berth for berth in _ahead_of(view, group, node) if berth.lacks is Lack.ROOM)
+    older = next((pod for berth in waiting for pod in berth.waiting if not pod.place), None)
+    return not older or passes(view, request, reserve_on(view.cluster, older, older.demand, node, wall), wall)
+
+
+def can_share(view: View, group: GroupState, request: Request, node: NodeState) -> bool:
     """The banker's rule. A task gives all its room back when it ends, so an order in which every group finishes
-    exists exactly when each task fits the node's pool by itself. The rest keeps lenders' waits short."""
-    berths = view.ledger.on_node[node.name]
-    if not (request.may_borrow and (berths or any(pod.role is Role.TASK for pod in node.pods.values()))):
+    exists exactly when each task fits the node's pool by itself."""
+    is_busy = node.name in view.ledger.on_node or any(pod.role is Role.TASK for pod in node.pods.values())
+    if not (request.may_borrow and is_busy):
         return False
-    lenders = [berth for berth in berths if berth.group.run.uid != group.run.uid]
-    if _must_let_pass(group, lenders):
-        return False
-    taken = view.ledger.committed(node, berths, but_scouts_of=[group.id])
-    if not (request.first.demand + request.overhead).fits(node.pool - taken):
-        return False
-    if not _may_lend(view, request, node, lenders, taken):
+    lenders = _lenders(view, group, node)
+    if any(berth.held and berth.priority > request.first.priority for berth in lenders):
         return False
     anchors = Resources.total(pod.demand for pod in node.pods.values() if pod.role in (Role.ANCHOR, Role.ASSISTANT))
     pool = node.pool - anchors - request.overhead
     return request.size.fits(pool) and all(floor_of(berth.tasks).fits(pool) for berth in lenders if berth.need)
 
 
-def _must_let_pass(group: GroupState, lenders: list[Berth]) -> bool:
-    """Whether a group that would be served before it on the node is waiting there."""
-    waiting = {b.group for b in lenders if b.tasks and not b.stalled and any(not pod.place for pod in b.group.waiting)}
-    if not waiting:
-        return False
-    turns = in_turns([group, *(berth.group for berth in lenders)])
-    ahead = turns[: turns.index(group)]
-    return any(other in ahead or other.run.namespace == group.run.namespace for other in waiting)
+def passes(view: View, request: Request, reservation: Reservation, wall: float) -> bool:
+    """A group passes an older task as a whole, since its later tasks would otherwise be stuck behind that one."""
+    duration = expected_duration(view.cluster, request.first) * len(request.tasks)
+    return reservation.lets_pass(request.size + request.overhead, wall + duration)
 
 
-def _may_lend(view: View, request: Request, node: NodeState, lenders: list[Berth], taken: Resources) -> bool:
-    if any(berth.held and berth.priority > request.first.priority for berth in lenders):
-        return False
+def _lenders(view: View, group: GroupState, node: NodeState) -> list[Berth]:
+    return [berth for berth in view.ledger.on_node[node.name] if berth.group.run.uid != group.run.uid]
+
+
+def _unclaimed(view: View, group: GroupState, node: NodeState) -> Resources:
+    """The room that no pod has, or is about to be given."""
+    berths = view.ledger.on_node[node.name]
+    return _beside_newcomers(node.pool - view.ledger.committed(node, berths, but_scouts_of=[group.id]), berths)
+
+
+def _beside_newcomers(free: Resources, berths: list[Berth]) -> Resources:
+    """The pods of a group that was booked a moment ago are not on the node yet."""
+    for pod in (pod for berth in berths if berth.lacks is Lack.NOTHING for pod in berth.waiting):
+        if not pod.place and pod.demand.fits(free):
+            free -= pod.demand
+    return free
+
+
+def _ahead_of(view: View, group: GroupState, node: NodeState) -> list[Berth]:
+    """The groups of other runs that would be served before it there."""
+    berths = {berth.group: berth for berth in _lenders(view, group, node)}
+    turns = in_turns([group, *berths])
+    return [berths[other] for other in turns[: turns.index(group)]]
+
+
+def is_within_overcommit(view: View, group: GroupState, request: Request, node: NodeState, free: Resources) -> bool:
+    """Unless lending is off, only the peaks that go before it count, and none keeps it from room that stands idle."""
     overcommit, wanted = view.settings.overcommit, request.size + request.overhead
+    berths, lenders = view.ledger.on_node[node.name], _lenders(view, group, node)
+    promised = view.ledger.committed(node, [berth for berth in berths if berth not in lenders], [group.id])
+    if overcommit == 1:
+        return wanted.fits(node.pool - promised)
     # Slots are not stretched, since anchors keep theirs to the end.
-    ceiling = node.pool.without(PODS) * overcommit + Resources({PODS: node.pool[PODS]})
-    if overcommit > 1 and request.urgency >= Urgency.WAITED:
-        wanted = Resources({PODS: wanted[PODS]})
-    committed = Resources.total([taken, *(berth.unused(node) for berth in lenders)])
-    return wanted.fits(ceiling - committed)
+    if wanted[PODS] > (node.pool - promised)[PODS]:
+        return False
+    ahead = _ahead_of(view, group, node)
+    before_it = view.ledger.committed(node, [berth for berth in berths if berth not in ahead], [group.id])
+    return wanted.fits(free) or wanted.without(PODS).fits(node.pool * overcommit - before_it)
 
 
 def outranks_any(view: View, pod: Pod) -> bool:
@@ -60,7 +95,7 @@ def can_outrank(view: View, group: GroupState, request: Request, node: NodeState
     if not outranks_any(view, request.first):
         return False
     spare = view.ledger.spare_for(request.first, node, but_scouts_of=[group.id])
-    if request.urgency >= Urgency.HURRIED and request.floor.fits(node.allocatable):
+    if request.spent and request.floor.fits(node.allocatable):
         staying = (
             pod for pod in node.pods.values() if pod.priority >= request.first.priority and pod.group != group.id
         )
@@ -71,16 +106,11 @@ def can_outrank(view: View, group: GroupState, request: Request, node: NodeState
     return request.viable and (request.size + request.overhead).fits(spare)
 
 
-def can_start_in_a_hurry(view: View, group: GroupState, request: Request, node: NodeState) -> bool:
-    """Whether its waiting pod fits beside the pods that are there, and its tasks would once those had ended."""
-    if not (request.urgency >= Urgency.HURRIED and request.may_borrow and request.floor.fits(node.allocatable)):
+def can_start_regardless(view: View, group: GroupState, request: Request, node: NodeState) -> bool:
+    """For a group whose budget is spent: whether its waiting pod fits beside the pods that are there, and its tasks
+    would once those had ended."""
+    if not (request.spent and request.may_borrow and request.floor.fits(node.allocatable)):
         return False
     own_scouts = Resources.total(pod.demand for pod in node.pods.values() if pod.group == group.id)
-    free = node.pool - (node.taken - own_scouts)
-    # Groups that were booked a moment ago have no pod on the node yet.
-    berths = view.ledger.on_node[node.name]
-    newcomers = (berth for berth in berths if not (berth.group.has_been_on(node) or berth.kept_waiting))
-    for pod in (pod for berth in newcomers for pod in berth.waiting[:1]):
-        if not pod.place and pod.demand.fits(free):
-            free -= pod.demand
+    free = _beside_newcomers(node.pool - (node.taken - own_scouts), view.ledger.on_node[node.name])
     return request.first.demand.fits(free)

@@ -1,27 +1,35 @@
 """What a waiting group asks of a node."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache, reduce
+from itertools import islice
+from operator import and_
 
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, SLOT, Resources
 from moorage.model.selectors import ANYWHERE, ZONE, Requirement, Selector
-from moorage.model.tasks import Task
+from moorage.model.tasks import Claim, Task
+from moorage.placement.pipeline.stages import confine, next_stage
 from moorage.placement.state.fit import Needs
 from moorage.placement.state.groups import GroupState, floor_of
 from moorage.placement.state.queue import Request
 from moorage.placement.state.quotas import quota_ceiling
-from moorage.placement.state.urgency import Urgency
 from moorage.placement.state.view import View
-from moorage.placement.state.volumes import on_node
+from moorage.placement.state.volumes import may_stay_on_its_node, on_node
+
+KINDS_AT_ONCE = 8
 
 
-def request_of(view: View, group: GroupState, pods: Sequence[Pod], make_do: bool) -> Request:
+def request_of(
+    view: View, group: GroupState, pods: Sequence[Pod], make_do: bool, essential_only: bool = False
+) -> Request:
     """`pods` are waiting. With `make_do`, no new node is expected, so the group asks only for what there is."""
     namespace = group.run.namespace
     runnable = (pod for pod in pods if make_do and has_node(view, group, group.task(pod), pod))
     first = next(runnable, pods[0])
-    tasks, needs = _tasks_together(view, group, first, make_do)
+    wanted = [task for task in group.tasks if task.is_essential or not essential_only or task is group.task(first)]
+    tasks, needs = _tasks_together(view, group, wanted, first, make_do)
     needs = _in_zone_for_the_rest(view, group, first, tasks, needs)
 
     ceiling = quota_ceiling(view.cluster, namespace)
@@ -38,18 +46,38 @@ def request_of(view: View, group: GroupState, pods: Sequence[Pod], make_do: bool
     return Request(tasks, first, needs, size, floor, overhead, size != peak, False, make_do)
 
 
-def requests_in_a_hurry(view: View, group: GroupState, request: Request) -> list[Request]:
-    """What a group makes do with before Tekton's clock runs out, where `request` finds no node. Best first."""
-    first, fallbacks = request.first, list[Request]()
-    if request.urgency >= Urgency.HURRIED and not request.may_borrow:
-        fallbacks.append(request_of(view, group, [first], make_do=True))
-    if request.urgency >= Urgency.OVERDUE:
-        task = group.task(first)
-        needs = view.needs(group, task)
-        fallbacks.append(Request((task,), first, needs, first.demand, first.demand, NOTHING, False, False, True))
+def last_resorts(view: View, group: GroupState, request: Request, spent: Iterable[Pod]) -> list[Request]:
+    """What a group settles for where `request` finds no node, for each kind of pod whose budget is spent."""
+    kinds: dict[object, Pod] = {}
+    for pod in spent:
+        kinds.setdefault((pod.demand, pod.constraints, pod.claims), pod)
     return [
-        replace(fallback, urgency=request.urgency, devices=request.devices & fallback.size) for fallback in fallbacks
+        resort
+        for pod in islice(kinds.values(), KINDS_AT_ONCE)
+        for resort in _last_resorts_for(view, group, request, pod)
     ]
+
+
+def _last_resorts_for(view: View, group: GroupState, request: Request, first: Pod) -> list[Request]:
+    """Best first."""
+    task = group.task(first)
+    essentials = request_of(view, group, [first], make_do=True, essential_only=True)
+    is_the_same = first is request.first and request.may_borrow and essentials.tasks == request.tasks
+    resorts = [] if is_the_same else [essentials]
+    if not _could_be_stranded(view, group, essentials, expects_a_node=not request.may_borrow):
+        needs = _in_zone_for_the_rest(view, group, first, (task,), view.needs(group, task))
+        resorts.append(Request((task,), first, needs, first.demand, first.demand, NOTHING, False, False, True))
+    return [replace(resort, spent=True, devices=request.devices & resort.size) for resort in resorts]
+
+
+def _could_be_stranded(view: View, group: GroupState, essentials: Request, expects_a_node: bool) -> bool:
+    """Whether starting on a node that cannot finish the group could keep it from one that can. Waiting then costs it
+    nothing, since it would not finish on such a node under the assistant either."""
+    claims = [claim.name for claim in group.task(essentials.first).claims if claim.ties]
+    nodes = map(view.cluster.node_state, view.search.suitable(essentials.needs))
+    if any(essentials.floor.fits(node.allocatable) for node in nodes):
+        return any(may_stay_on_its_node(view.cluster, (group.run.namespace, name)) for name in claims)
+    return expects_a_node and bool(claims)
 
 
 def has_node(view: View, group: GroupState, task: Task, like: Pod, in_use: bool = True) -> bool:
@@ -69,14 +97,15 @@ def could_start(view: View, group: GroupState, request: Request) -> bool:
     return view.search.could_ever_fit(needs, request.floor, request.first)
 
 
-def _tasks_together(view: View, group: GroupState, first: Pod, make_do: bool) -> tuple[tuple[Task, ...], Needs]:
+def _tasks_together(
+    view: View, group: GroupState, wanted: Sequence[Task], first: Pod, make_do: bool
+) -> tuple[tuple[Task, ...], Needs]:
     """All the tasks where one node could suit them all, and else the next ones that fit together."""
-    graph, start = group.layout.graph, group.task(first)
+    start = group.task(first)
     needs, floor = view.needs(group, start), start.requests + SLOT
-    taken, barred = {start.name}, list[str]()
     accepted: set[object] = set()
 
-    def joins(task: Task, joint: Needs, size: Resources) -> bool:
+    def suits(task: Task, joint: Needs, size: Resources) -> bool:
         if view.search.could_ever_fit(joint, size, first):
             return True
         if not joint.selector.satisfiable:
@@ -84,35 +113,49 @@ def _tasks_together(view: View, group: GroupState, first: Pod, make_do: bool) ->
         # A task that no node suits stays in, so that the group does not start what it cannot finish.
         # What admission may add to it is only a guess, which must not keep the group from starting.
         written = task.as_written or task
-        return not make_do or not (task.conditional or has_node(view, group, written, first, in_use=False))
+        return not make_do or (task.is_essential and not has_node(view, group, written, first, in_use=False))
 
-    for task in group.tasks:
-        if task is start or any(graph.precedes(name, task.name) for name in barred):
-            continue
-        if (kind := (task.requests, task.constraints, task.claims, task.scratch)) not in accepted:
-            joint, larger = needs & view.needs(group, task), floor | task.requests
-            if not joins(task, joint, larger):
-                if not task.conditional:
-                    barred.append(task.name)
-                continue
-            needs, floor = joint, larger
-            accepted.add(kind)
-        taken.add(task.name)
-    return tuple(task for task in group.tasks if task.name in taken), needs
+    def joins(task: Task) -> bool:
+        nonlocal needs, floor
+        kind = (task.requests, task.constraints, task.claims, task.scratch)
+        if task is start or kind in accepted:
+            return True
+        joint, larger = needs & view.needs(group, task), floor | task.requests
+        if not suits(task, joint, larger):
+            return False
+        needs, floor = joint, larger
+        accepted.add(kind)
+        return True
+
+    stage = next_stage(group.layout.graph, wanted, joins)
+    # A prediction can be wrong about which tasks come before the one that has a pod.
+    return stage if start in stage else (*stage, start), needs
 
 
 def _in_zone_for_the_rest(view: View, group: GroupState, first: Pod, tasks: tuple[Task, ...], needs: Needs) -> Needs:
     """A volume that is yet to be made may be zonal, so it should be made where the later tasks can reach it."""
     if len(tasks) == len(group.tasks):
         return needs
-    names = {task.name for task in tasks}
-    later = {(view.needs(group, task, in_use=False), task.requests) for task in group.tasks if task.name not in names}
-    zones: set[str] | None = None
-    for wanted, size in later:
+    bits: dict[str, int] = {}
+
+    @cache
+    def zones_for(wanted: Needs, size: Resources) -> int:
         nodes = (view.cluster.node_state(name).node for name in view.search.suitable(wanted))
-        if found := {n.labels[ZONE] for n in nodes if n and ZONE in n.labels and size.fits(n.allocatable)}:
-            zones = found if zones is None else zones & found
-    if not zones:
+        zones = sorted({n.labels[ZONE] for n in nodes if n and ZONE in n.labels and size.fits(n.allocatable)})
+        return sum(bits.setdefault(zone, 1 << len(bits)) for zone in zones)
+
+    # A task that has no node in any zone has no say.
+    places = {task.name: zones_for(view.needs(group, task, in_use=False), task.requests) or -1 for task in group.tasks}
+    users: dict[Claim, list[str]] = {}
+    for task in group.tasks:
+        for claim in (claim for claim in task.claims if claim.ties):
+            users.setdefault(claim, []).append(task.name)
+    own = reduce(and_, (places[task.name] for task in tasks))
+    if confine(places, users, lambda _: list(bits.values())):
         return needs
-    narrowed = needs & Needs(volumes=Selector.of(Requirement(ZONE, "In", tuple(sorted(zones)))))
+    possible = reduce(and_, (places[task.name] for task in tasks))
+    zones = sorted(zone for zone, bit in bits.items() if bit & possible)
+    if not zones or possible == own:
+        return needs
+    narrowed = needs & Needs(volumes=Selector.of(Requirement(ZONE, "In", tuple(zones))))
     return narrowed if view.search.could_ever_fit(narrowed, floor_of(tasks), first) else needs

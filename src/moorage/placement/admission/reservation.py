@@ -1,63 +1,82 @@
-"""Lets one node drain for the oldest waiting group, which a stream of smaller ones would otherwise starve."""
+"""The rule for waiting, for what has no node yet: the first group in the queue, and the oldest task in no group.
 
-from collections.abc import Callable, Container
-from dataclasses import replace
+Each reserves the one node on which it is expected to start first, and still takes any other that has room sooner.
+"""
 
-from moorage.model.resources import PODS, SLOT
-from moorage.placement.backoff import Attempt
-from moorage.placement.reconcile import Reconcile
+from collections.abc import Callable
+from functools import partial
+from heapq import nsmallest
+from itertools import islice
+
+from moorage.model.pods import Pod, Role
+from moorage.model.resources import NOTHING
+from moorage.placement.admission.lending import can_share, is_within_overcommit, passes
+from moorage.placement.state.backfill import Reservation, reserve, reserve_on, running_on
+from moorage.placement.state.buckets import FEW
+from moorage.placement.state.fit import Needs, lacks_room
 from moorage.placement.state.groups import GroupState
 from moorage.placement.state.queue import Request, Waiter
-from moorage.placement.state.urgency import Urgency
 from moorage.placement.state.view import View
-from moorage.placement.timers import Timer
-
-OVERTAKE_SECONDS = 15.0
-"""How long younger groups may start ahead of the oldest before a node is reserved for it."""
+from moorage.placement.state.volumes import can_run
 
 
-def reserved_against(view: View, group: GroupState) -> str:
-    """The node that drains for a group whose turn comes first, if there is one."""
-    reserver, turn = view.queue.reserver, view.queue.turn
-    return reserver.reserved_node if reserver and turn(reserver.group) < turn(group) else ""
-
-
-def reserve(view: View, waiter: Waiter, request: Request, refused: Container[str], reconcile: Reconcile) -> Waiter:
-    """For a group that lacks only room. A node that does not drain is given up, unless the group is in a hurry."""
-    insists = request.urgency >= Urgency.HURRIED
-    given_up = () if insists else reconcile.paused(Attempt.RESERVATION, "")
-    name = _node_to_reserve(view, waiter, request, lambda name: name in refused or name in given_up, reconcile)
-    work = _work_on(view, name)
-    if name == waiter.reserved_node:
-        work = min(work, waiter.work_ahead)
-    if reconcile.lasted(Timer.DRAIN, name and not insists, f"{name} {work}"):
-        reconcile.back_off(Attempt.RESERVATION, "", name)
-        name = ""
-    return replace(waiter, reserved_node=name, work_ahead=work)
-
-
-def _work_on(view: View, name: str) -> int:
-    """How many pods are on the node or have yet to run there."""
-    node = view.cluster.node_state(name)
-    to_come = sum(sum(berth.group.left.values()) for berth in view.ledger.on_node[name])
-    return to_come + len(node.pods) + node.others()[PODS] // SLOT[PODS]
-
-
-def _node_to_reserve(
-    view: View, waiter: Waiter, request: Request, barred: Callable[[str], bool], reconcile: Reconcile
-) -> str:
-    if reserved_against(view, waiter.group) or not reconcile.reached(waiter.since + OVERTAKE_SECONDS):
+def reserved_against(view: View, group: GroupState, request: Request, wall: float) -> str:
+    """The node that is reserved for a group whose turn comes first, unless this one may pass it there."""
+    first = view.queue.reserver_before(group)
+    if first is None or first.request is None or request.spent:
         return ""
-    size, spare = request.size + request.overhead, view.search.spare
-    suitable = view.search.suitable(request.needs)
+    reservation = _reservation(view, first.request, first.reserved_node, wall)
+    return "" if passes(view, request, reservation, wall) else first.reserved_node
+
+
+def node_to_reserve(view: View, waiter: Waiter, request: Request, allowed: Callable[[str], bool], wall: float) -> str:
+    """For a group that lacks only room. It keeps its node, or what had drained there would be lost."""
+    if view.queue.reserver_before(waiter.group) or not request.may_borrow:
+        return ""
+    size = request.size + request.overhead
 
     def will_do(name: str) -> bool:
-        return name in spare and not barred(name) and size.fits(view.cluster.node_state(name).pool)
+        return size.fits(view.cluster.node_state(name).pool) and allowed(name)
 
-    def missing(name: str) -> tuple[float, str]:
-        lack = size - spare[name]
-        return max(lack[resource] / size[resource] for resource in size), name
-
-    if waiter.reserved_node in suitable and will_do(waiter.reserved_node):
+    if waiter.reserved_node in view.search.suitable(request.needs) and will_do(waiter.reserved_node):
         return waiter.reserved_node
-    return min(filter(will_do, suitable), key=missing, default="")
+    names = islice(filter(will_do, view.search.with_spare(request.needs, NOTHING, roomiest_first=True)), FEW)
+    return min(names, key=lambda name: (_reservation(view, request, name, wall).start, name), default="")
+
+
+def must_hold_its_room(view: View, waiter: Waiter, request: Request) -> bool:
+    """Whether tasks that have no gate pass it on its node. Only a hold stops those, so it needs that node now."""
+    cluster, node = view.cluster, view.cluster.node_state(waiter.reserved_node)
+    newer = (pod for pod in node.pods.values() if pod.role is Role.TASK and pod.created > request.first.created)
+    ungated = (pod for pod in newer if pod.node and not pod.pinned and pod.requests & request.size)
+    is_passed = any(not view.is_placed_by_others(pod) for pod in ungated)
+    may_hold = cluster.holds_work and waiter.group.run.holds and view.settings.overcommit > 1
+    if not (is_passed and may_hold and can_share(view, waiter.group, request, node)):
+        return False
+    return is_within_overcommit(view, waiter.group, request, node, free=NOTHING)
+
+
+def reserve_for_ungrouped(view: View, wall: float) -> tuple[Pod, str] | None:
+    """The oldest pending task of Moorage's runs that some node could take, and its node."""
+    cluster, kept = view.cluster, view.reserved_for_ungrouped
+    pending = (pod for shape in cluster.pending if shape[3] is Role.TASK for pod in cluster.pending.ids(shape).values())
+    ours = (pod for pod in pending if lacks_room(pod) and not view.is_placed_by_others(pod))
+    for pod in nsmallest(FEW, ours, key=lambda pod: (-pod.priority, pod.created)) if view.ledger.berths else ():
+        if kept and kept[0].uid == pod.uid and _could_take(view, pod, kept[1]):
+            return kept
+        names = view.search.with_spare(Needs(frozenset([pod.constraints])), NOTHING, roomiest_first=True)
+        nodes = [cluster.node_state(name) for name in islice(filter(partial(_could_take, view, pod), names), FEW)]
+        if starts := [(reserve_on(cluster, pod, pod.demand, node, wall).start, node.name) for node in nodes]:
+            return pod, min(starts)[1]
+    return None
+
+
+def _could_take(view: View, pod: Pod, name: str) -> bool:
+    node = view.cluster.node_state(name)
+    return pod.demand.fits(node.pool) and can_run(view.cluster, pod, node)
+
+
+def _reservation(view: View, request: Request, name: str, wall: float) -> Reservation:
+    """The groups that are on the node go first, so their later tasks' room does not count."""
+    spare, tasks = view.search.spare.get(name, NOTHING), running_on(view.cluster.node_state(name))
+    return reserve(view.cluster, request.first, request.size + request.overhead, spare, tasks, wall)

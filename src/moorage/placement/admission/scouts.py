@@ -42,12 +42,12 @@ def dismiss_scouts(view: View, group: str, reconcile: Reconcile, but: Collection
 
 def scheduler_chooses(view: View, group: GroupState, request: Request, reconcile: Reconcile) -> bool:
     """Whether the group goes only where its scout is bound."""
-    return (view.settings.always_scout or request.needs_scheduler) and not reconcile.paused(Attempt.SCOUT, group.id)
+    return (view.settings.always_scout or request.needs_scheduler) and not reconcile.is_denied(MakeScout, group.id)
 
 
 def waiting_phase(view: View, waiter: Waiter, request: Request, reconcile: Reconcile) -> GroupPhase:
     cluster, group = view.cluster, waiter.group
-    if not request.needs.selector.satisfiable or reconcile.paused(Attempt.SCOUT, group.id):
+    if not request.needs.selector.satisfiable or reconcile.is_denied(MakeScout, group.id):
         return GroupPhase.QUEUED
     if _is_expendable(view, group) and not scheduler_chooses(view, group, request, reconcile):
         return GroupPhase.QUEUED
@@ -84,14 +84,15 @@ def reconcile_scouts(
         return None
     request = choosers[0].request
     chooses = scheduler_chooses(view, group, request, reconcile)
-    avoided = [*ruled_out(view, group, request.tasks, reconcile), *reconcile.paused(Attempt.SCOUT_NODE, group.id)]
+    useless = {node for node, entry in reconcile.paused(Attempt.NODE, group.id).items() if not entry.message}
+    avoided = [*ruled_out(view, group, request.tasks, reconcile), *useless]
     *markers, scout = _wanted(
         view, group, request, _hostnames(view, avoided), narrowed(choosers[0]) if chooses else ANYWHERE
     )
     wanted = {write.shape: write for write in (*markers, scout)} if scout.selector.satisfiable else {}
     live = [pod for pod in view.cluster.scouts[group.id] if pod.live and not pod.deleting]
     if chooses and any(pod.refused and pod.shape == scout.shape for pod in live):
-        wanted.update((write.shape, write) for write in _small_scout(view, group, choosers))
+        wanted.update((write.shape, write) for write in _small_scout(view, group, choosers, useless))
     # A bound scout that was of any use would have become the booking.
     kept = {pod.shape: pod for pod in live if pod.shape in wanted and (not pod.node or pod.shape.startswith(_MARKER))}
     dismiss_scouts(view, group.id, reconcile, but=kept.values())
@@ -109,10 +110,10 @@ def is_small(scout: Pod) -> bool:
     return scout.shape.startswith(_SMALL)
 
 
-def _small_scout(view: View, group: GroupState, choosers: Sequence[Chooser]) -> list[MakeScout]:
+def _small_scout(view: View, group: GroupState, choosers: Sequence[Chooser], avoid: set[str]) -> list[MakeScout]:
     """The scheduler puts no scout of full size on borrowed room. This one asks for no room, and names its nodes."""
     for chooser in choosers:
-        if hosts := _hostnames(view, chooser.open_nodes()):
+        if hosts := _hostnames(view, set(chooser.open_nodes()) - avoid):
             request, selector = chooser.request, Selector.of(Requirement(HOSTNAME, "In", tuple(hosts)))
             tolerations, affinity = common_tolerations(request.needs.constraints), scout_affinity(view, group, request)
             shape = _SMALL + _digest(selector, tolerations, affinity)
@@ -126,12 +127,15 @@ def _hostnames(view: View, nodes: Iterable[str]) -> list[str]:
     return sorted({view.cluster.node_state(name).hostname for name in nodes} - {""})
 
 
-def expects_a_node(view: View, waiter: Waiter, reconcile: Reconcile) -> bool:
-    """Whether an autoscaler may still answer the group's scout. One that has not is asked again after a back-off."""
+def wait_for_autoscaler(view: View, waiter: Waiter, reconcile: Reconcile) -> bool:
+    """Times the wait for an answer to the group's scout, and returns whether it goes on.
+
+    An autoscaler that has not helped is asked again after a back-off.
+    """
     group = waiter.group
     if not view.cluster.autoscalers or _is_expendable(view, group):
         return False
-    if reconcile.paused(Attempt.AUTOSCALER, group.id) or reconcile.paused(Attempt.SCOUT, group.id):
+    if reconcile.paused(Attempt.AUTOSCALER, group.id) or reconcile.is_denied(MakeScout, group.id):
         return False
     scouts = (scout for scout in scouts_of(view, group) if not is_small(scout))
     verdicts = [verdict for scout in scouts for verdict in view.cluster.verdicts[scout.uid]]
@@ -143,13 +147,13 @@ def expects_a_node(view: View, waiter: Waiter, reconcile: Reconcile) -> bool:
     silent = not (last or announced) and waiter.phase is GroupPhase.SCOUTING
     # An autoscaler says nothing of a pod that fits a node which is already on its way.
     growing = silent and _is_growing(view, reconcile)
-    in_vain = (
-        (last and not announced)
-        or (waiter.request and not waiter.request.needs.selector.satisfiable)
-        or reconcile.lasted(Timer.AUTOSCALER_DELIVERY, announced)
-        or reconcile.lasted(Timer.AUTOSCALER_DELIVERY, growing, "for another pod")
-        or reconcile.lasted(Timer.AUTOSCALER_SILENCE, silent and not growing)
-    )
+    timed_out = [
+        reconcile.lasted(Timer.AUTOSCALER_DELIVERY, announced),
+        reconcile.lasted(Timer.AUTOSCALER_DELIVERY, growing, "for another pod"),
+        reconcile.lasted(Timer.AUTOSCALER_SILENCE, silent and not growing),
+    ]
+    cannot_ask = waiter.request and not waiter.request.needs.selector.satisfiable
+    in_vain = (last and not announced) or cannot_ask or any(timed_out)
     if in_vain:
         reconcile.back_off(Attempt.AUTOSCALER, group.id)
     return not in_vain

@@ -1,11 +1,15 @@
-"""The anchor: a tiny pod that has the scheduler check a node, and keeps the group's volumes and its node there."""
+"""The anchor: a tiny pod that has the scheduler check a node, and keeps the group's volumes and its node there.
+
+Under `--take-over` the pod of Tekton's assistant serves as one where it can.
+"""
 
 from collections.abc import Iterator, Sequence
 
 from moorage.model.pods import Pod, Role
-from moorage.model.resources import NOTHING, Resources
+from moorage.model.resources import NOTHING, SLOT, Resources
 from moorage.model.tasks import Access
 from moorage.placement.backoff import Attempt
+from moorage.placement.node.assistants import assistant_to_send
 from moorage.placement.node.holds import slots_are_short
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.groups import UNKNOWN_KIND, floor_of
@@ -15,7 +19,6 @@ from moorage.placement.state.phases import Has
 from moorage.placement.state.quotas import anchor_crowds_quota, anchor_size
 from moorage.placement.state.view import View
 from moorage.placement.state.volumes import unusable
-from moorage.placement.timers import Timer
 from moorage.placement.writes import DeleteAnchor, DeletePod, MakeAnchor, Write
 
 
@@ -25,41 +28,37 @@ def anchor_overhead(view: View, berth: Berth, node: NodeState, reconcile: Reconc
     if not node.hostname or group.run.kind == UNKNOWN_KIND or group.run.deleting:
         return NOTHING
     if group.anchor:
-        return overhead
+        return overhead | (group.anchor.demand + SLOT)
+    if reconcile.is_denied(MakeAnchor, f"{group.id} {node.name}"):
+        return NOTHING
+    if assistant := _assistant(view, berth, node, reconcile):
+        return overhead | (assistant.demand + SLOT)
     fits = (floor_of(berth.tasks) + overhead).fits(node.pool_for(group.model))
     # It takes no room that a pod is using, and unlike a task it preempts none.
     scouts = Resources.total(pod.demand for pod in node.pods.values() if pod.role is Role.SCOUT)
-    if (
-        not (fits and overhead.fits(node.free + scouts))
-        or reconcile.paused(Attempt.ANCHOR, group.id)
-        or _crowds_quota(view, berth)
-    ):
-        return NOTHING
-    return overhead
+    return overhead if fits and overhead.fits(node.free + scouts) and not _crowds_quota(view, berth) else NOTHING
 
 
-def anchor_is_in_doubt(view: View, berth: Berth, node: NodeState, reconcile: Reconcile) -> bool:
-    """Whether the anchor has for a while been refused or gated, been slow to go, or taken quota that a task lacks."""
+def anchor_is_held_up(view: View, berth: Berth, node: NodeState) -> bool:
+    """Whether the anchor is refused or gated, is on its way out, or takes quota that a task lacks."""
     anchor = berth.group.anchor
     if anchor is None:
         return False
     # While a pod preempts others, the node is overfull and the refusal will pass.
     refused = anchor.refused and node.taken.fits(node.pool)
+    # An assistant would be made again, so deleting one frees no quota.
+    takes_quota = anchor.role is Role.ANCHOR and berth.namespace in view.cluster.over_quota
     # Kueue gates every pod in the namespaces that it manages.
-    is_held_up = refused or anchor.other_gates or anchor.deleting
-    takes_quota = berth.namespace in view.cluster.over_quota and _crowds_quota(view, berth)
-    return reconcile.lasted(Timer.ANCHOR_IN_DOUBT, is_held_up or takes_quota, anchor.uid)
+    return bool(refused or anchor.other_gates or anchor.deleting or (takes_quota and _crowds_quota(view, berth)))
 
 
-def anchor_is_accepted(view: View, berth: Berth, node: NodeState, reconcile: Reconcile) -> bool:
+def anchor_is_accepted(view: View, berth: Berth, node: NodeState) -> bool:
     """Whether the scheduler has accepted the node, or there is no anchor to ask it with."""
     group, anchor = berth.group, berth.group.anchor
     if group.has_been_on(node) or not berth.overhead:
         return True
-    if anchor is None:
+    if anchor is None or anchor.deleting:
         return False
-    if anchor.deleting:
-        return anchor_is_in_doubt(view, berth, node, reconcile)
     if anchor.node or anchor.refused or anchor.pinned != node.hostname:
         return anchor.node == node.name
     # The scheduler looks for a new volume's binding only once a second, so that binding itself counts.
@@ -68,45 +67,64 @@ def anchor_is_accepted(view: View, berth: Berth, node: NodeState, reconcile: Rec
     return made_for_it and not group.last_node and all(claim and claim.volume for claim in claims)
 
 
-def anchor_to_make(view: View, berth: Berth, node: NodeState) -> MakeAnchor | None:
-    cluster, group, namespace = view.cluster, berth.group, berth.namespace
-    if group.anchor or not (berth.phase.has(Has.ANCHOR) and berth.overhead and berth.tasks):
+def anchor_to_make(view: View, berth: Berth, node: NodeState, reconcile: Reconcile) -> MakeAnchor | None:
+    """An assistant is sent to a group that has its anchor too, for the tasks that are made while Moorage is down."""
+    group = berth.group
+    if not (berth.phase.has(Has.ANCHOR) and berth.overhead and berth.tasks):
         return None
-    # A ReadWriteOncePod claim would lock the tasks out, and an unusable one would keep the anchor pending.
-    usable = (name for name in sorted(berth.claims) if not unusable(cluster, (namespace, name)))
-    claims = tuple(name for name in usable if cluster.claims[namespace, name].access is Access.ONE_NODE)
+    assistant = _assistant(view, berth, node, reconcile)
+    if group.anchor and not assistant:
+        return None
     names = {task.name for task in berth.tasks}
     model = next((pod for pod in group.pods if group.task_of.get(pod.uid) in names), group.model)
-    requests, limits = anchor_size(cluster.limit_ranges[namespace])
+    requests, limits = anchor_size(view.cluster.limit_ranges[berth.namespace])
     return MakeAnchor(
         group.id,
         group.run,
         model,
         node.name,
         node.hostname,
-        claims,
-        requests,
+        _claims_to_mount(view, berth),
+        assistant.requests if assistant else requests,
         limits,
         group.isolated,
         berth.booking.limit,
+        assistant,
     )
+
+
+def _assistant(view: View, berth: Berth, node: NodeState, reconcile: Reconcile) -> Pod | None:
+    """One that can be sent now: beside an anchor that the scheduler has bound, or in place of one."""
+    anchor = berth.group.anchor
+    if not view.cluster.assistants or (anchor and not anchor.node):
+        return None
+    assistant = assistant_to_send(view, berth, node, reconcile)
+    # That of a whole run mounts only the claims from templates.
+    return assistant if assistant and (anchor or {*_claims_to_mount(view, berth)} <= {*assistant.claims}) else None
+
+
+def _claims_to_mount(view: View, berth: Berth) -> tuple[str, ...]:
+    """A ReadWriteOncePod claim would lock the tasks out, and an unusable one would keep the anchor pending."""
+    cluster, namespace = view.cluster, berth.namespace
+    usable = (name for name in sorted(berth.claims) if not unusable(cluster, (namespace, name)))
+    return tuple(name for name in usable if cluster.claims[namespace, name].access is Access.ONE_NODE)
 
 
 def anchor_to_delete(view: View, berth: Berth, node: NodeState, reconcile: Reconcile) -> Write | None:
     group, anchor = berth.group, berth.group.anchor
     wanted = berth.phase.has(Has.OLD_ANCHOR) and berth.overhead
     if anchor is None:
-        may_exist = not wanted and reconcile.paused(Attempt.UNANSWERED_ANCHOR, group.id)
+        may_exist = not wanted and group.id in view.unanswered_anchors
         return DeleteAnchor(group.id, berth.namespace) if may_exist else None
     if anchor.deleting:
         return None
     if not wanted or anchor.pinned != node.hostname or _keeps_too_much(view, berth, anchor, node):
         return DeletePod(anchor)
-    if not anchor.live or anchor_is_in_doubt(view, berth, node, reconcile):
-        reconcile.back_off(Attempt.ANCHOR, group.id)
+    if not anchor.live or berth.anchor_is_stuck:
+        reconcile.deny(MakeAnchor, f"{group.id} {node.name}")
         return DeletePod(anchor)
-    if _was_repelled(view, anchor, node) and node.name not in reconcile.paused(Attempt.REPELLED_ANCHOR, group.id):
-        reconcile.back_off(Attempt.REPELLED_ANCHOR, group.id, node.name)
+    if _was_repelled(view, anchor, node) and not reconcile.paused(Attempt.REQUEUE, group.id):
+        reconcile.back_off(Attempt.REQUEUE, group.id)
         return DeletePod(anchor)
     return None
 
@@ -117,7 +135,7 @@ def anchors_in_the_way(pod: Pod, free: Resources, berths: Sequence[Berth], recon
         anchor = berth.group.anchor
         if anchor and not anchor.deleting and not pod.demand.fits(free):
             free += anchor.demand
-            reconcile.back_off(Attempt.ANCHOR, berth.group.id)
+            reconcile.deny(MakeAnchor, f"{berth.group.id} {berth.node}")
             yield DeletePod(anchor)
 
 

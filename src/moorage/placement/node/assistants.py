@@ -1,47 +1,47 @@
-"""Which gated pods of Tekton's assistant go to a node. The holds make way for them, as for a task."""
-
-from collections.abc import Iterator, Sequence
+"""Whether a gated pod of Tekton's assistant can go to its group's node."""
 
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, Resources
-from moorage.placement.backoff import Attempt
 from moorage.placement.node.holds import slots_are_short
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.groups import floor_of
 from moorage.placement.state.ledger import Berth
 from moorage.placement.state.neighbours import clashes
 from moorage.placement.state.node import NodeState
-from moorage.placement.state.phases import GroupPhase
 from moorage.placement.state.steering import assistants_of
 from moorage.placement.state.view import View
 from moorage.placement.state.volumes import can_run
-from moorage.placement.timers import RECHECK
+from moorage.placement.writes import Ungate
 
 
-def assistants_to_send(
-    view: View, node: NodeState, berths: Sequence[Berth], free: Resources, reconcile: Reconcile
-) -> Iterator[Pod]:
-    """`free` is the room that no pod has or was promised."""
-    lasting = Resources.total(other.demand for other in node.pods.values() if other.role is not Role.TASK)
-    for berth in berths if view.cluster.assistants else ():
-        is_settled = berth.phase in (GroupPhase.ACTIVE, GroupPhase.IDLE)
-        for pod in assistants_of(view.cluster, berth.group) if is_settled else ():
-            if not pod.gated or pod.deleting or reconcile.paused(Attempt.PIN, pod.uid):
-                continue
-            reconcile.requeue_after(RECHECK)
-            left = node.pool - lasting - pod.demand
-            has_room = pod.demand.fits(free) and all(floor_of(each.tasks).fits(left) for each in berths)
-            # The last pod slots are for tasks and their holds.
-            has_room &= not slots_are_short(free, NOTHING)
-            is_welcome = has_room and can_run(view.cluster, pod, node) and not is_repelled(view, pod, node)
-            if is_welcome and _can_have_claims(view, pod, berth):
-                free, lasting = free - pod.demand, lasting + pod.demand
-                yield pod
+def assistant_to_send(view: View, berth: Berth, node: NodeState, reconcile: Reconcile) -> Pod | None:
+    for pod in assistants_of(view.cluster, berth.group):
+        if not pod.gated or pod.deleting or pod.other_gates or reconcile.is_denied(Ungate, pod.uid):
+            continue
+        is_welcome = can_run(view.cluster, pod, node) and not is_repelled(view, pod, berth)
+        if is_welcome and _has_room(view, pod, berth, node) and _can_have_claims(view, pod, berth):
+            return pod
+    return None
 
 
-def is_repelled(view: View, pod: Pod, node: NodeState) -> bool:
+def is_repelled(view: View, pod: Pod, berth: Berth) -> bool:
     """Tekton gives it the affinity of the run's pod template, which may be about assistants or about the tasks."""
-    return any(clashes(view.cluster, pod, berth.group) for berth in view.ledger.on_node[node.name])
+    groups = (berth.group, *(other.group for other in view.ledger.on_node[berth.node]))
+    return any(clashes(view.cluster, pod, group) for group in groups)
+
+
+def _has_room(view: View, pod: Pod, berth: Berth, node: NodeState) -> bool:
+    """It takes only room that no task wants, since it may have a priority that lets it preempt."""
+    # The last pod slots are for tasks and their holds.
+    if slots_are_short(node.free, NOTHING):
+        return False
+    if not pod.requests:
+        return True
+    berths = (berth, *(other for other in view.ledger.on_node[node.name] if other.group.id != berth.group.id))
+    waiting = Resources.total(other.demand for each in berths for other in each.waiting if not other.place)
+    lasting = Resources.total(other.demand for other in node.pods.values() if other.role is not Role.TASK)
+    left = node.pool - lasting - pod.demand
+    return pod.demand.fits(node.free - waiting) and all(floor_of(each.tasks).fits(left) for each in berths)
 
 
 def _can_have_claims(view: View, pod: Pod, berth: Berth) -> bool:

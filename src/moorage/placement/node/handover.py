@@ -1,35 +1,30 @@
 """Which waiting pods get room on a node, and which of those can go now.
 
-Groups are served in order. A pod is admitted when it fits beside the pods that will still be there in a moment, so it
-may use room that is held for any group of its priority or lower, unless that group is waiting for it. It goes once the
-scheduler would agree, which is when the pods that are winding down have reached their final phase.
+They are served in one pass, in the order of `turns`. A pod is admitted when it fits beside the pods that will still be
+there in a moment. So it may use room that is held for any group of its priority or lower, as long as it may pass the
+first pod that had to wait. It goes once the scheduler would agree, which is when the pods that are winding down have
+reached their final phase.
 """
 
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import dropwhile
 
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, Resources
-from moorage.model.storage import ClaimKey
 from moorage.model.tasks import Access
-from moorage.placement.backoff import Attempt
-from moorage.placement.node.assistants import assistants_to_send
-from moorage.placement.node.pending import awaited, borrowers, borrowers_in, is_placed_by_others, was_just_tried
+from moorage.placement.node.obstacles import Obstacles
+from moorage.placement.node.pending import awaited, borrowers, could_borrow, was_just_tried
+from moorage.placement.node.turns import Turn, in_order
 from moorage.placement.reasons import Reason, Wait
-from moorage.placement.reconcile import Reconcile
+from moorage.placement.reconcile import Lack, Reconcile
+from moorage.placement.state.backfill import Reservation, reserve
+from moorage.placement.state.durations import expected_end
 from moorage.placement.state.fit import is_kept_out, lacks_room
 from moorage.placement.state.ledger import Berth
-from moorage.placement.state.neighbours import Skew, older_with_the_same_spread
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.phases import Has
-from moorage.placement.state.urgency import Urgency, by_deadline, deadline, urgency_of
 from moorage.placement.state.view import View
-from moorage.placement.state.volumes import unusable
 from moorage.placement.timers import Timer
-
-BORROWERS_AT_ONCE = 16
-SPREAD_RECHECK = 1.0
 
 
 class Handover:
@@ -55,34 +50,33 @@ class Handover:
         here = [*node.pods.values(), *(pod for pod in sent if pod.pinned == node.hostname)]
         here = [pod for pod in here if pod.uid not in recalled and not (pod.role is Role.SCOUT and pod.group in own)]
 
-        self.winding_down = [pod for pod in here if pod.ending and not reconcile.lasted(Timer.WIND_DOWN, True, pod.uid)]
+        ending = {pod: reconcile.lasted(Timer.WIND_DOWN, True, pod.uid) for pod in here if pod.ending}
+        self.winding_down = [pod for pod, is_stuck in ending.items() if not is_stuck]
         self.pods = {pod.uid: pod for pod in here if pod not in self.winding_down}
         """All that take room once those have gone, the admitted ones included."""
-        self.free_soon = self._pool - demand(self.pods.values())
         self.waits: dict[str, Wait] = {}
         """By group."""
         self.crowded_out: Pod | None = None
         """A pod that does not fit though no task is on the node."""
         self.awaited: list[Pod] = []
         """Pods that a run may be waiting for, and that get their room here."""
-        self._in_doubt: list[Pod] = []
         self._preempting: set[str] = set()
         self._admitted: list[Pod] = []
-        self._starved: list[Pod] = []
-        """Pods that wait for room which is theirs by right, and that younger ones must leave it to."""
+        self._first_to_wait: Turn | None = None
+        self._reservation: Reservation | None = None
+        self._obstacles = Obstacles(view, node, self.pods, self.winding_down, reconcile)
+        self._waiting = [pod for berth in berths for pod in berth.waiting]
 
-        self._doubt_nominations()
-        self._doubt_order()
+        self._in_doubt = self._take_back_room()
+        self.free_soon = self._pool - demand(self.pods.values())
         self._let_in_awaited_pods()
-        self._doubt_idle_nominations()
-        self._lend_to_older_runs_of_others()
-        self._lend_to_more_pressed_pods()
-        self._admit_waiting_pods()
-        self._lend_to_ungrouped_pods()
-        # They come last and take only free room, since one may have a priority that lets it preempt.
-        for pod in assistants_to_send(view, node, berths, self.free_now, reconcile):
-            self.pods[pod.uid] = pod
-            self.free_soon -= pod.demand
+        for pod in self._waiting:
+            if pod.uid not in self.pods and is_on_its_way(pod) and pod.demand.fits(self.free_soon):
+                self._admit(pod)
+        turns = in_order(view, berths, self._ungrouped(), reconcile)
+        self._grouped_left = len(self._waiting)
+        for turn in turns:
+            self._serve(turn)
 
     @property
     def withdrawn(self) -> list[Pod]:
@@ -95,10 +89,7 @@ class Handover:
 
     def unmet(self, berth: Berth) -> Resources:
         """The part of the room that is held for the group that its pods will not take."""
-        return self._unmet_of(berth.held, berth)
-
-    def _unmet_of(self, room: Resources, berth: Berth) -> Resources:
-        return room - demand(pod for pod in berth.group.pods if pod.uid in self.pods and not pod.ending)
+        return berth.held - demand(pod for pod in berth.group.pods if pod.uid in self.pods and not pod.ending)
 
     def release(self, postpone: bool) -> "Release":
         """Sorts the admitted pods by whether the scheduler would bind them now. With `postpone`, no new one goes."""
@@ -124,210 +115,137 @@ class Handover:
         nominees = [pod for pod in (*going, *standing) if pod.role is Role.TASK and pod.uid not in node.pods]
         return Release(going, nominees, self._pool - demand(counted.values()), demand(early))
 
-    def _doubt_nominations(self) -> None:
-        """Another pod can be bound before they are nominated, and be seen only after. The scheduler would refuse them
-        and clear their nominations, which stand in for holds."""
-        if demand(self.pods.values()).fits(self._pool):
-            return
-        grouped = {pod.uid for berth in self._berths for pod in berth.group.pods}
-        lent = [pod for pod in self.pods.values() if pod.role is Role.TASK and pod.refused and pod.uid not in grouped]
-        self._doubt([*(pod for berth in self._berths for pod in berth.waiting), *lent])
+    def _take_back_room(self) -> list[Pod]:
+        """The nominated pods that must have their turn again. They are withdrawn unless they are admitted.
 
-    def _doubt_order(self) -> None:
-        """Parallel tasks appear one by one, so one can have got room while a more pressed one was unseen."""
-        for berth in self._berths:
-            after_a_waiting_pod = dropwhile(
-                lambda pod: pod.uid in self.pods, by_deadline(self._view.cluster, berth.waiting)
-            )
-            self._doubt([pod for pod in after_a_waiting_pod if pod.gated])
+        A gated pod keeps its room only until one appears that goes before it. The others keep theirs unless the node is
+        overfull: another pod can be bound before they are nominated, and be seen only after. The scheduler would then
+        refuse them and clear their nominations, which stand in for holds.
+        """
+        doubted = [pod for pod in self._waiting if pod.gated]
+        if not demand(self.pods.values()).fits(self._pool):
+            grouped = {pod.uid for berth in self._berths for pod in berth.group.pods}
+            lent = (p for p in self.pods.values() if p.role is Role.TASK and p.refused and p.uid not in grouped)
+            doubted = [*self._waiting, *lent]
+        return [self.pods.pop(pod.uid) for pod in doubted if pod.uid in self.pods]
 
     def _let_in_awaited_pods(self) -> None:
         """They go before gated tasks, which the scheduler would not have kept room for. Each is nominated, so that no
         rival gets the room, and so that only one node makes way."""
         node, reconcile = self._node, self._reconcile
+        promised = demand(pod for pod in self._in_doubt if pod.gated)
         for pod in awaited(self._view, node):
+            has_had_its_chance = reconcile.lasted(Timer.UNBLOCKED, pod.nominated, pod.uid)
             if pod.nominated:
-                self.awaited += [] if reconcile.lasted(Timer.UNBLOCKED, True, pod.uid) else [pod]
+                self.awaited += [] if has_had_its_chance else [pod]
                 continue
-            waiting = (other for berth in self._berths for other in berth.waiting)
-            gated = [other for other in waiting if other.gated and other.uid in self.pods]
-            if is_kept_out(pod, node, self.free_now, demand(gated)) and not was_just_tried(pod, node, reconcile):
-                self._doubt([] if pod.demand.fits(self.free_now) else gated)
+            free = self.free_now
+            if is_kept_out(pod, node, free - promised, promised & free) and not was_just_tried(pod, node, reconcile):
                 self.awaited.append(pod)
                 self._pool -= pod.demand
                 self.free_soon = self._pool - demand(self.pods.values())
 
-    def _doubt_idle_nominations(self) -> None:
-        """A pod that waits for its anchor keeps room as a hold does, for as long as a volume takes. So it lends too."""
-        anchoring = (berth for berth in self._berths if not berth.phase.has(Has.OPEN_GATES))
-        idle = [pod for berth in anchoring for pod in berth.waiting if pod.gated and pod.uid in self.pods]
+    def _ungrouped(self) -> list[Pod]:
+        """The tasks in no group that want a turn here."""
+        view, node = self._view, self._node
+        pods = [pod for pod in self._in_doubt if pod not in self._waiting]
+        if not (node.holds or self._waiting):
+            return pods
+        pods += borrowers(view, node, self.free_soon, self._reconcile)
+        if (reserved := view.reserved_for_ungrouped) and reserved[1] == node.name:
+            pod = view.cluster.in_namespace.ids(reserved[0].namespace).get(reserved[0].uid)
+            pods += [pod] if pod and pod not in pods and could_borrow(view, node, pod, self._reconcile) else []
+        return pods
 
-        def needs_their_room(pod: Pod) -> bool:
-            return pod.demand.fits(self.free_now + demand(idle)) and not pod.demand.fits(self.free_now)
-
-        pods = (pod for pod in self._borrowers(needs_their_room) if is_placed_by_others(self._view, pod))
-        if idle and (pod := next(pods, None)):
-            self._doubt(idle)
+    def _serve(self, turn: Turn) -> None:
+        pod, berth = turn.pod, turn.berth
+        self._grouped_left -= berth is not None
+        if pod.uid in self.pods:
+            self._admitted += [] if pod in self._admitted else [pod]
+        elif berth is None:
+            self._lend(turn)
+        elif wait := self._obstacles.find(berth, pod, turn.exempt):
+            self._keep_waiting(berth, wait, Lack.OTHER if berth.phase.has(Has.OPEN_GATES) else Lack.NOTHING)
+        elif self._has_room(turn):
             self._admit(pod)
+        else:
+            self._turn_away(turn, berth)
 
-    def _doubt(self, pods: Sequence[Pod]) -> None:
-        """Takes back the room of those that have some. They are withdrawn unless they are admitted again."""
-        if doubted := [self.pods.pop(pod.uid) for pod in pods if pod.uid in self.pods]:
-            self._in_doubt += doubted
-            self.free_soon = self._pool - demand(self.pods.values())
-
-    def _lend_to_older_runs_of_others(self) -> None:
-        """The scheduler would give them the next room that comes free, before the tasks that wait here."""
-        waiting = (pod for berth in self._berths for pod in berth.waiting if pod.uid not in self.pods)
-        first = min(((-pod.priority, pod.created) for pod in waiting), default=None)
-        if first is None:
+    def _lend(self, turn: Turn) -> None:
+        """A task in no group is nominated where the holds keep it out, or where a later turn would take its room."""
+        pod = turn.pod
+        if pod in self._in_doubt:
+            if pod.demand.fits(self._room_for(pod, self.pods.values(), preempting=True)):
+                self._admit(pod)
             return
-
-        def is_due(pod: Pod) -> bool:
-            comes_free = pod.demand.fits(self.free_soon) and not pod.demand.fits(self.free_now)
-            return comes_free or is_kept_out(pod, self._node, self.free_now)
-
-        for pod in self._borrowers(is_due):
-            if (-pod.priority, pod.created) <= first and is_placed_by_others(self._view, pod):
-                self._admit(pod)
-
-    def _borrowers(self, may_fit: Callable[[Pod], bool]) -> Iterator[Pod]:
-        pods = (pod for pod in borrowers(self._view, self._node, may_fit) if pod.uid not in self.pods)
-        return (pod for pod in pods if not was_just_tried(pod, self._node, self._reconcile))
-
-    def _lend_to_more_pressed_pods(self) -> None:
-        """A run's tasks take turns by their deadlines, whether or not they are in its group."""
-        cluster = self._view.cluster
-        for berth in self._berths:
-            gated = [pod for pod in berth.waiting if pod.gated]
-            for pod in borrowers_in(self._view, self._node, berth.group) if gated else ():
-                later = [other for other in gated if deadline(cluster, other) > deadline(cluster, pod)]
-                nominated = [other for other in later if other.uid in self.pods]
-                fits = pod.demand.fits(self.free_now + demand(nominated) - self._protected(pod))
-                # The first try can fail only because the scheduler came before the holds had shrunk.
-                tried = self._reconcile.paused(Attempt.LENDER, pod.uid).get(self._node.name)
-                if later and fits and pod.uid not in self.pods and not (tried and tried.is_repeated):
-                    self._doubt(nominated)
-                    self._admit(pod)
-
-    def _admit_waiting_pods(self) -> None:
-        for berth in self._berths:
-            for pod in berth.waiting:
-                if pod.uid not in self.pods and is_on_its_way(pod) and pod.demand.fits(self.free_soon):
-                    self._admit(pod)
-        for berth in self._berths:
-            older = list(self._starved)
-            for pod in by_deadline(self._view.cluster, berth.waiting):
-                if pod.uid in self.pods:
-                    self._admitted += [] if pod in self._admitted else [pod]
-                elif wait := self._other_reason(berth, pod):
-                    self.waits.setdefault(berth.group.id, wait)
-                elif self._has_room(pod, older):
-                    self._admit(pod)
-                else:
-                    self._turn_away(berth, pod)
-
-    def _lend_to_ungrouped_pods(self) -> None:
-        """A task that is in no group gets held room, where that is what keeps it off the node."""
-        grouped = {pod.uid for berth in self._berths for pod in berth.waiting}
-        for pod in self._in_doubt:
-            if pod.uid not in grouped and pod.demand.fits(self._room_for(pod, self.pods.values(), preempting=True)):
-                self._admit(pod)
-
-        view, runs, lent = self._view, {berth.group.run.uid for berth in self._berths}, 0
-        for pod in self._borrowers(lambda pod: is_kept_out(pod, self._node, self.free_now)) if self._node.holds else ():
-            lends = view.settings.overcommit > 1 or view.cluster.root_of(pod.owner) in runs
-            is_its_turn = lends and self._takes_its_turn(pod, self.free_now, self._starved)
-            if is_its_turn or is_placed_by_others(view, pod) or self._is_hurried(pod):
-                self._admit(pod)
-                lent += 1
-            if lent == BORROWERS_AT_ONCE:
-                break
+        has_a_group_here = any(berth.group.run.uid == turn.run for berth in self._berths)
+        if not (self._view.settings.overcommit > 1 or has_a_group_here or turn.exempt):
+            return
+        if not (pod.demand.fits(self.free_soon) and self._is_its_turn(turn, self.free_soon)):
+            reserved = self._view.reserved_for_ungrouped
+            if reserved and (reserved[0].uid, reserved[1]) == (pod.uid, self._node.name):
+                self._reserve_for(turn)
+        elif self._grouped_left or is_kept_out(pod, self._node, self.free_now):
+            self._admit(pod)
 
     def _admit(self, pod: Pod) -> None:
         if not pod.demand.fits(self.free_soon):
             self._preempting.add(pod.uid)
         if pod.constraints.spread:
-            self._reconcile.back_off(Attempt.SPREAD, pod.namespace, pod.uid, self._node.name)
+            self._reconcile.promised.append(pod)
         self._admitted.append(pod)
         self.pods[pod.uid] = pod
         self.free_soon -= pod.demand
+        self._reservation = None
 
-    def _turn_away(self, berth: Berth, pod: Pod) -> None:
-        if pod.demand.fits(self._node.pool):
-            if pod.demand.fits(self._unmet_of(berth.need, berth)) and not berth.stalled:
-                self._starved.append(pod)
-            if not any(other.role is Role.TASK for other in self.pods.values()):
-                self.crowded_out = self.crowded_out or pod
+    def _turn_away(self, turn: Turn, berth: Berth) -> None:
+        pod = turn.pod
+        self._reserve_for(turn)
+        if pod.demand.fits(self._node.pool) and not self._tasks():
+            self.crowded_out = self.crowded_out or pod
         cause = f"Task {berth.group.task_of[pod.uid]} needs {pod.requests or 'a pod slot'} on node {berth.node}"
-        wait = Wait(Reason.WAITING_FOR_TURN, f"{cause}, and starts when other tasks there end.")
+        self._keep_waiting(
+            berth, Wait(Reason.WAITING_FOR_TURN, f"{cause}, and starts when other tasks there end."), Lack.ROOM
+        )
+
+    def _keep_waiting(self, berth: Berth, wait: Wait, lack: Lack) -> None:
         self.waits.setdefault(berth.group.id, wait)
+        self._reconcile.lacks.setdefault(berth.group.id, lack)
 
-    def _other_reason(self, berth: Berth, pod: Pod) -> Wait | None:
-        """What keeps the pod waiting, other than room."""
-        cluster, task = self._view.cluster, berth.group.task_of[pod.uid]
-        for name in pod.claims:
-            key = (pod.namespace, name)
-            if why := unusable(cluster, key):
-                return Wait(Reason.CLAIM_NOT_READY, f"Claim {name} {why}.")
-            if cluster.claims[key].access is Access.ONE_POD and self._is_taken(key, pod):
-                message = f"Claim {name} is ReadWriteOncePod. Task {task} starts when no other pod uses it."
-                return Wait(Reason.CLAIM_IN_USE, message)
-        here = (other for other in (*self.pods.values(), *self.winding_down) if other.constraints.ports)
-        if taken := sorted({port for other in here for port in other.constraints.ports} & {*pod.constraints.ports}):
-            message = f"Task {task} starts when another task on node {berth.node} frees port {taken[0]}."
-            return Wait(Reason.WAITING_FOR_TURN, message)
-        # The scheduler counts nominated pods for anti-affinity, so two that repel each other would both be refused.
-        choosy = (other for other in self.pods.values() if other.constraints.other_affinity and not other.node)
-        if pod.constraints.other_affinity and any(choosy):
-            message = f"Task {task} waits until another pod with affinity rules has been placed."
-            return Wait(Reason.WAITING_FOR_TURN, message)
-        return self._spread_reason(berth, pod) if pod.constraints.spread else None
+    def _reserve_for(self, turn: Turn) -> None:
+        """Only for the first pod that waits, and only if the ends of the tasks here would let it start."""
+        room = self.free_soon + demand(self._tasks()) - self._protected(turn)
+        if self._first_to_wait is None and turn.pod.demand.fits(room):
+            self._first_to_wait = turn
 
-    def _is_taken(self, claim: ClaimKey, pod: Pod) -> bool:
-        cluster = self._view.cluster
-        here = (other for other in self.pods.values() if other.uid in cluster.claim_users.ids(claim))
-        holders = filter(cluster.bound_for, cluster.claim_holders[claim])
-        # A release can pin several pods here. Those that were refused would otherwise block each other.
-        active = (other for other in holders if not (other.refused and other.pinned == self._node.hostname))
-        return any(other.uid != pod.uid for other in (*active, *here))
+    def _tasks(self) -> list[Pod]:
+        return [pod for pod in self.pods.values() if pod.role is Role.TASK]
 
-    def _spread_reason(self, berth: Berth, pod: Pod) -> Wait | None:
-        """It is judged as late as can be, and beside the pods that other nodes have just been promised."""
-        reconcile = self._reconcile
-        unsent = {uid: entry.note for uid, entry in reconcile.paused(Attempt.SPREAD, pod.namespace).items()}
-        key = Skew(self._view.cluster, pod, unsent).broken_on(berth.node) or self._left_to_older(berth, pod, unsent)
-        if not key and berth.phase.has(Has.OPEN_GATES):
-            return None
-        # Pods on other nodes count too.
-        reconcile.requeue_after(SPREAD_RECHECK)
-        task, key = berth.group.task_of[pod.uid], key or "nodes"
-        cause = f"On node {berth.node}, task {task} would break its topology spread constraint on {key}."
-        return Wait(Reason.WAITING_FOR_TURN, f"{cause} It starts when other pods there end.")
-
-    def _left_to_older(self, berth: Berth, pod: Pod, unsent: dict[str, str]) -> str:
-        """The topology key under which an older pod waits for the same place. A task's end is acted on first at its
-        own node, so its successor would otherwise always win."""
-        older = older_with_the_same_spread(self._view, berth.group, pod)
-        if not older or self._is_hurried(pod):
-            return ""
-        key = Skew(self._view.cluster, pod, unsent | older).broken_on(berth.node)
-        return "" if self._reconcile.lasted(Timer.SPREAD_TURN, key, pod.uid) else key
-
-    def _has_room(self, pod: Pod, starved: Sequence[Pod]) -> bool:
-        available = self.free_soon
+    def _has_room(self, turn: Turn) -> bool:
+        pod, available = turn.pod, self.free_soon
         # The nomination of a pod that preempts would keep out an anchor, and make an assistant preempt too.
         if not (pod.demand.fits(available) or self._new_anchors or any(map(_comes_first, self.pods.values()))):
             available = self._room_for(pod, self.pods.values(), preempting=True)
-        return pod.demand.fits(available) and (self._takes_its_turn(pod, available, starved) or self._is_hurried(pod))
+        return pod.demand.fits(available) and self._is_its_turn(turn, available)
 
-    def _takes_its_turn(self, pod: Pod, available: Resources, starved: Sequence[Pod]) -> bool:
-        """Whether the pod can go without being in the way of a higher priority, or of an older pod that waits."""
-        fits = pod.demand.fits(available - self._protected(pod))
-        return fits and all(self._leaves_room_for(older, pod) for older in starved)
-
-    def _is_hurried(self, pod: Pod) -> bool:
-        return urgency_of(self._view.cluster, pod, self._reconcile) >= Urgency.HURRIED
+    def _is_its_turn(self, turn: Turn, available: Resources) -> bool:
+        """Whether the pod can go without being in the way of a higher priority, or of an older run's waiting pod."""
+        pod, first = turn.pod, self._first_to_wait
+        if turn.exempt:
+            return True
+        if not pod.demand.fits(available - self._protected(turn)):
+            return False
+        if first is None or first.run == turn.run:
+            return True
+        cluster, wall = self._view.cluster, self._reconcile.wall
+        if self._reservation is None:
+            free = self.free_soon - self._protected(first)
+            self._reservation = reserve(cluster, first.pod, first.pod.demand, free, self._tasks(), wall)
+        if self._reservation.lets_pass(pod.demand, expected_end(cluster, pod, wall)):
+            return True
+        # The tasks in the way are expected to last longer as they go on.
+        self._reconcile.poll(pod.created)
+        return False
 
     def _room_for(self, pod: Pod, others: Iterable[Pod], preempting: bool) -> Resources:
         """The scheduler evicts the pods that it outranks, as it would for any pod."""
@@ -336,20 +254,16 @@ class Handover:
         staying = demand(other for other in others if other.priority >= pod.priority)
         return self._node.pool_for(pod) - self._new_anchors - staying
 
-    def _protected(self, pod: Pod) -> Resources:
+    def _protected(self, turn: Turn) -> Resources:
         """Held room that the pod may not borrow. A group that waits for this very pod's claim must let it go first."""
-        cluster = self._view.cluster
+        cluster, pod = self._view.cluster, turn.pod
+        if turn.exempt:
+            return NOTHING
         claims = (cluster.claims.get((pod.namespace, name)) for name in pod.claims if pod.pinned)
         locks = [(claim.namespace, claim.name) for claim in claims if claim and claim.access is Access.ONE_POD]
         waiting = {berth.group.id for key in locks for berth in self._view.ledger.waiting_for[key]}
         higher = (berth for berth in self._berths if berth.priority > pod.priority and berth.group.id not in waiting)
         return Resources.total(map(self.unmet, higher))
-
-    def _leaves_room_for(self, older: Pod, pod: Pod) -> bool:
-        """Backfill: the older pod must still fit once the tasks from before it have ended."""
-        lasting = demand(p for p in self.pods.values() if p.role is not Role.TASK or p.created >= older.created)
-        left = self._node.pool - lasting - pod.demand
-        return (older.demand - left) & pod.demand == NOTHING
 
 
 @dataclass(frozen=True, slots=True)

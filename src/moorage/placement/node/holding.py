@@ -17,6 +17,7 @@ from moorage.model.constraints import DEFAULT_SCHEDULER
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, PODS, SLOT, Resources
 from moorage.placement.backoff import Attempt
+from moorage.placement.facts import Fact
 from moorage.placement.node.handover import Handover, Release, demand
 from moorage.placement.node.holds import Refit, Want, footprint, refit, slots_are_short
 from moorage.placement.node.pending import bystanders, rivals
@@ -27,7 +28,7 @@ from moorage.placement.state.node import NodeState
 from moorage.placement.state.view import View
 from moorage.placement.state.volumes import is_being_provisioned
 from moorage.placement.timers import Timer
-from moorage.placement.writes import Level
+from moorage.placement.writes import Level, MakeHold, Nominate, ResizeHold
 
 SERVED_NAMES = 8
 
@@ -44,7 +45,7 @@ class Holding:
     ) -> None:
         self._view, self._node, self._berths, self._handover = view, node, berths, handover
         self._reconcile = reconcile
-        self._may_hold = view.cluster.holds_work and not reconcile.paused(Attempt.HOLD, node.name)
+        self._may_hold = view.cluster.holds_work and not reconcile.is_denied(MakeHold, node.name)
         self._unmet = Resources.total(map(handover.unmet, berths))
         self._ceiling = self._lowest_victim()
         self._rivals = rivals(view.cluster, node, berths, self._ceiling) if self._may_hold else []
@@ -55,9 +56,11 @@ class Holding:
             self.held |= footprint(hold for hold in node.holds.values() if self._counted_by(hold) == name)
 
         at_once = handover.release(postpone=False)
-        self.release = handover.release(postpone=True) if self._must_postpone(at_once) else at_once
+        is_risky = self._uncovers_room(at_once)
+        has_waited = reconcile.lasted(Timer.WIND_DOWN, is_risky and any(berth.waiting for berth in berths))
+        self.release = handover.release(postpone=True) if is_risky and not has_waited else at_once
         nominees = (*self.release.nominees, *(pod for pod in handover.awaited if not pod.nominated))
-        self.nominees = [pod for pod in nominees if not reconcile.paused(Attempt.NOMINATION, pod.uid)]
+        self.nominees = [pod for pod in nominees if not reconcile.is_denied(Nominate, pod.uid)]
         others_pods = self._bystanders()
         self.incoming = [*self._to_be_bound(), *handover.awaited, *others_pods]
         """The pods that the holds must make way for."""
@@ -84,15 +87,14 @@ class Holding:
             return Level(pod.priority, pod.constraints.priority_class)
         return Level(int(self._ceiling), self._view.cluster.priority_classes.get(int(self._ceiling), ""))
 
-    def _must_postpone(self, release: Release) -> bool:
+    def _uncovers_room(self, release: Release) -> bool:
         """Whether making way for a pod now would uncover, for a rival, the room of a pod that is winding down."""
         handover = self._handover
         unmet, free_soon = self._unmet + release.deferred, handover.free_soon + release.deferred
         free_now = free_soon - demand(handover.winding_down)
         uncovered = (unmet - free_now) & demand(handover.winding_down)
         open_soon = free_soon - (unmet & free_now)
-        is_risky = bool(uncovered) and any(rival.demand.fits(open_soon) for rival in self._rivals)
-        return is_risky and not self._reconcile.lasted(Timer.WIND_DOWN, any(b.waiting for b in self._berths))
+        return bool(uncovered) and any(rival.demand.fits(open_soon) for rival in self._rivals)
 
     def _to_be_bound(self) -> list[Pod]:
         cluster, name = self._view.cluster, self._node.name
@@ -105,7 +107,9 @@ class Holding:
         handover = self._handover
         counted, free, found = {*handover.pods, *(pod.uid for pod in handover.awaited)}, handover.free_now, list[Pod]()
         for pod in bystanders(self._view.cluster, self._node, free - needed, counted):
-            if pod.demand.fits(free - needed) and not self._reconcile.lasted(Timer.UNBLOCKED, True, pod.uid):
+            fits = pod.demand.fits(free - needed)
+            has_had_its_chance = self._reconcile.lasted(Timer.UNBLOCKED, fits, pod.uid)
+            if fits and not has_had_its_chance:
                 free -= pod.demand
                 found.append(pod)
         return found
@@ -113,15 +117,22 @@ class Holding:
     def _counted_by(self, pod: Pod) -> str:
         """The scheduler that counts the pod's nomination, and whose holds count against it."""
         name = pod.constraints.scheduler
-        is_own = name == DEFAULT_SCHEDULER or name not in self._reconcile.paused(Attempt.OWN_HOLDS, "")
+        is_own = name == DEFAULT_SCHEDULER or not self._reconcile.knows(Fact.PROFILE, name)
         return name if is_own else DEFAULT_SCHEDULER
+
+    def _kept_out_by(self, pod: Pod) -> str:
+        """Whose holds must make way for it. A name that has none here may be a profile of the default scheduler."""
+        return name if (name := self._counted_by(pod)) in self._schedulers else DEFAULT_SCHEDULER
 
     def _notice_profiles(self) -> None:
         """A second name can be a profile of the default scheduler, which then counts both sets of holds."""
-        is_refused = len(self._schedulers) > 1 and any(map(lacks_room, self.incoming))
-        if self._reconcile.lasted(Timer.COUNTED_TWICE, is_refused):
+        refused = [pod for pod in self.incoming if lacks_room(pod)] if len(self._schedulers) > 1 else []
+        has_lasted = self._reconcile.lasted(Timer.COUNTED_TWICE, refused)
+        # A pod in no group loses its nomination with each refusal, so its tries are counted instead.
+        loans = (self._reconcile.failures(Attempt.LOAN, pod.uid).get(self._node.name) for pod in refused)
+        if has_lasted or any(loan and loan.count > 1 for loan in loans):
             for name in self._schedulers[1:]:
-                self._reconcile.back_off(Attempt.OWN_HOLDS, "", name)
+                self._reconcile.note(Fact.PROFILE, name)
             self._reconcile.requeue_after(0)
 
     def _refit(self, scheduler: str, new_anchors: Resources) -> Refit:
@@ -136,10 +147,10 @@ class Holding:
         wants = self._wants({} if self._rivals else standing, scheduler) if self._may_hold and is_wanted else []
         room = node.allocatable if self._rivals else node.pool - demand(standing.values())
         # The scheduler looks only at the resources that a pod asks for.
-        asked_for = demand(pod for pod in self.incoming if self._counted_by(pod) == scheduler) + new_anchors
+        asked_for = demand(pod for pod in self.incoming if self._kept_out_by(pod) == scheduler) + new_anchors
         room = room.capped({name: self._free[name] for name in asked_for})
         slots = slots_are_short(self._free, self._unmet)
-        resizes = cluster.resizes and not self._reconcile.paused(Attempt.RESIZE, node.name)
+        resizes = cluster.resizes and not self._reconcile.is_denied(ResizeHold, node.name)
         holds = [hold for hold in node.holds.values() if self._counted_by(hold) == scheduler]
         return refit(node.name, holds, wants, room, slots=slots, resizes=resizes, added=cluster.added_to_holds)
 

@@ -1,45 +1,61 @@
-"""When a group that waits for its room gives up its node for one that has room to spare."""
+"""The rule for waiting, for a group that has a node: it moves when that starts it sooner than waiting would."""
 
-from moorage.model.pods import Role
-from moorage.placement.backoff import Attempt
-from moorage.placement.reconcile import Reconcile
+from itertools import takewhile
+
+from moorage.model.pods import Pod, Role
+from moorage.model.resources import Resources
+from moorage.placement.reconcile import Lack, Reconcile
+from moorage.placement.state.backfill import reserve_on
+from moorage.placement.state.budget import SHARE, deadline, is_spent
 from moorage.placement.state.groups import floor_of
 from moorage.placement.state.ledger import Berth
-from moorage.placement.state.neighbours import Skew, skew_for_a_new_node
+from moorage.placement.state.neighbours import RULE, Crowding, Skew, skew_for_a_new_node
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.phases import GroupPhase
 from moorage.placement.state.refusals import past_refusals
-from moorage.placement.state.urgency import Urgency, urgency_of
 from moorage.placement.state.view import View
-from moorage.placement.timers import RECHECK, Timer
+
+REATTACH_SECONDS = 20.0
+"""About what a cloud takes to detach a volume, and to attach it to another node."""
 
 
-def is_better_off_elsewhere(view: View, berth: Berth, node: NodeState, reconcile: Reconcile) -> bool:
-    """Whether it has long waited for its room, another node has that room to spare, and its claims are free to go.
-
-    In a hurry it waits only for a pod to wind down, and settles for the room of its largest task.
-    """
+def starts_sooner_elsewhere(view: View, berth: Berth, node: NodeState, reconcile: Reconcile) -> bool:
     group = berth.group
-    if not berth.waiting or any(pod.uid in node.pods for pod in group.pods):
+    if berth.lacks is Lack.NOTHING or not berth.waiting or any(pod.uid in node.pods for pod in group.pods):
         return False
-    has_waited_long, has_waited_a_while, has_waited = (
-        reconcile.lasted(timer, True, group.id) for timer in (Timer.LENT, Timer.FAR_BACK, Timer.KEPT_WAITING)
-    )
-    if not has_waited:
-        return False
-    first, others = berth.waiting[0], view.ledger.on_node[node.name]
-    skew = skew_for_a_new_node(view, first)
-    is_shut_out = not first.demand.fits(node.free) or skew.broken_on(node.name)
-    hurried = bool(is_shut_out) and urgency_of(view.cluster, first, reconcile) >= Urgency.HURRIED
-    older = (other for other in others if other.group.order < group.order)
-    is_far_back = has_waited_a_while and any(not pod.place for other in older for pod in other.waiting)
-    leaving = {other.group.id for other in others if other.phase is GroupPhase.LEAVING}
-    if not (has_waited_long or is_far_back or hurried or group.id in leaving):
-        return False
-    reconcile.requeue_after(RECHECK)
+    first, wall = berth.waiting[0], reconcile.wall
+    skew, spent = skew_for_a_new_node(view, first), is_spent(view.cluster, first, reconcile)
+    # A task whose timeout leaves no time for such a move cannot be on such storage.
+    move = min(REATTACH_SECONDS, SHARE * (deadline(view.cluster, first) - first.created))
+    reconcile.poll(first.created)
+    if _is_barred(first, node, skew):
+        # Nothing says for how long, so the wait is expected to last as long again.
+        is_worth_it = reconcile.reached_stamp(first.created + move)
+    else:
+        is_worth_it = berth.lacks is Lack.ROOM and _expected_start(view, berth, node, spent, wall) > wall + move
     # One at a time, or they would all leave for the same spare room.
-    is_its_turn = hurried or not leaving or group.id in leaving
-    return is_its_turn and _claims_can_go(view, berth) and _has_a_node_to_go_to(view, berth, skew, hurried, reconcile)
+    leaving = {other.group.id for other in view.ledger.on_node[node.name] if other.phase is GroupPhase.LEAVING}
+    is_its_turn = not leaving or group.id in leaving
+    if not (is_worth_it and is_its_turn and _claims_can_go(view, berth)):
+        return False
+    return _has_a_node_to_go_to(view, berth, skew, spent, reconcile)
+
+
+def _is_barred(pod: Pod, node: NodeState, skew: Skew) -> bool:
+    """Whether a spread constraint or a host port keeps it off the node for now."""
+    ports = set(pod.constraints.ports)
+    taken = (*node.ports, *(port for other in node.pods.values() for port in other.constraints.ports)) if ports else ()
+    return bool(skew.broken_on(node.name)) or not ports.isdisjoint(taken)
+
+
+def _expected_start(view: View, berth: Berth, node: NodeState, spent: bool, wall: float) -> float:
+    """It needs room for itself beside the pods that go before it, and beside what is held for higher priorities."""
+    first = berth.waiting[0]
+    ahead = [] if spent else list(takewhile(lambda b: b.group.id != berth.group.id, view.ledger.in_turn(node.name)))
+    held = [other.unused(node) for other in ahead if other.held and other.priority > berth.priority]
+    waiting = [pod.demand for other in ahead if other.lacks is Lack.ROOM for pod in other.waiting if not pod.place]
+    size = Resources.total([first.demand, *held, *waiting])
+    return reserve_on(view.cluster, first, size, node, wall).start
 
 
 def _claims_can_go(view: View, berth: Berth) -> bool:
@@ -51,11 +67,18 @@ def _claims_can_go(view: View, berth: Berth) -> bool:
     return True
 
 
-def _has_a_node_to_go_to(view: View, berth: Berth, skew: Skew, hurried: bool, reconcile: Reconcile) -> bool:
-    group = berth.group
+def _has_a_node_to_go_to(view: View, berth: Berth, skew: Skew, spent: bool, reconcile: Reconcile) -> bool:
+    """One that has its peak to spare. With its budget spent, it settles for the room of its largest task."""
+    group, first = berth.group, berth.waiting[0]
     needs = view.needs_of(group, berth.tasks, in_use=False)
-    size = (floor_of(berth.tasks) if hurried else group.peak(berth.tasks)) + view.ledger.overhead(berth.namespace)
+    size = (floor_of(berth.tasks) if spent else group.peak(berth.tasks)) + view.ledger.overhead(berth.namespace)
     # The queue would rather send it back here than to a node that is likely to refuse it.
-    barred = {berth.node, *reconcile.paused(Attempt.NODE, group.id), *past_refusals(group, reconcile)}
-    roomy = (name for name in view.search.with_spare(needs, size, roomiest_first=True) if name not in barred)
-    return any(not (view.ledger.isolation_bars(group, name) or skew.broken_on(name)) for name in roomy)
+    barred = {berth.node, *past_refusals(group, reconcile)}
+    if reserver := view.queue.reserver_before(group):
+        barred.add(reserver.reserved_node)
+    crowding = Crowding(view, group, berth.tasks)
+    for name in view.search.with_spare(needs, size, roomiest_first=True):
+        is_open = name not in barred and crowding.of(name) < RULE and not view.ledger.isolation_bars(group, name)
+        if is_open and not _is_barred(first, view.cluster.node_state(name), skew):
+            return True
+    return False

@@ -5,22 +5,24 @@ and so must not be kept out. A borrower is a task in no group, which may have he
 awaited pod may have it too, since a run may not end without it.
 """
 
+from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
 
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import Resources
-from moorage.model.tasks import Mode
 from moorage.placement.backoff import Attempt
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.fit import Needs, lacks_room, misfit
-from moorage.placement.state.groups import GroupState
 from moorage.placement.state.ledger import Berth
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.steering import has_assistant_on
-from moorage.placement.state.urgency import by_deadline
 from moorage.placement.state.view import View
 from moorage.placement.state.volumes import can_run
+
+BORROWERS_AT_ONCE = 16
+LOAN_SECONDS = 0.5
+"""By then a pod shows the nomination that another node has given it."""
 
 
 def rivals(cluster: Cluster, node: NodeState, berths: Sequence[Berth], ceiling: float) -> list[Pod]:
@@ -51,40 +53,42 @@ def bystanders(cluster: Cluster, node: NodeState, unneeded: Resources, but: Cont
     return _pending(cluster, node, is_bystander, but)
 
 
-def borrowers(view: View, node: NodeState, may_fit: Callable[[Pod], bool]) -> Iterator[Pod]:
-    """The pending task pods that are in no group, and that could run on the node."""
+def borrowers(view: View, node: NodeState, room: Resources, reconcile: Reconcile) -> Iterator[Pod]:
+    """Pending task pods that are in no group, and that could run in that room on the node.
+
+    The oldest few of each shape are enough, of Moorage's runs and of others, since one waiting pod stands for the rest.
+    """
     cluster = view.cluster
     for shape in cluster.pending:
-        pods = cluster.pending.ids(shape).values()
-        for pod in pods if shape[3] is Role.TASK else ():
-            if not may_fit(pod) or misfit(node, Needs(frozenset([pod.constraints]))):
-                break
-            if _could_borrow(view, node, pod):
+        size, constraints, _, role = shape
+        if role is not Role.TASK or not size.fits(room) or misfit(node, Needs(frozenset([constraints]))):
+            continue
+        found = Counter[bool]()
+        for pod in cluster.pending.ids(shape).values():
+            is_theirs = view.is_placed_by_others(pod)
+            if found[is_theirs] < BORROWERS_AT_ONCE and could_borrow(view, node, pod, reconcile):
+                found[is_theirs] += 1
                 yield pod
 
 
-def borrowers_in(view: View, node: NodeState, group: GroupState) -> list[Pod]:
-    """The same, of a group's own run, with the one that times out first in front."""
-    pending = (pod for pod in group.turned_down if not misfit(node, Needs(frozenset([pod.constraints]))))
-    return by_deadline(view.cluster, [pod for pod in pending if _could_borrow(view, node, pod)])
-
-
-def _could_borrow(view: View, node: NodeState, pod: Pod) -> bool:
+def could_borrow(view: View, node: NodeState, pod: Pod, reconcile: Reconcile) -> bool:
     if not lacks_room(pod) or pod.nominated or pod.pinned or pod.deleting:
         return False
-    is_beside_assistant = not pod.steered or has_assistant_on(view.cluster, pod, node)
-    return is_beside_assistant and can_run(view.cluster, pod, node) and not _may_be_grouped(view, pod)
+    if pod.steered and not has_assistant_on(view.cluster, pod, node):
+        return False
+    return can_run(view.cluster, pod, node) and not (_may_be_grouped(view, pod) or was_just_tried(pod, node, reconcile))
 
 
 def was_just_tried(pod: Pod, node: NodeState, reconcile: Reconcile) -> bool:
-    """Whether it was given held room, on any node a moment ago or on this one in vain."""
-    return bool(reconcile.paused(Attempt.LOAN, pod.uid)) or node.name in reconcile.paused(Attempt.LENDER, pod.uid)
+    """Whether it was given held room on another node a moment ago, or on this one in vain.
 
-
-def is_placed_by_others(view: View, pod: Pod) -> bool:
-    """Whether it is a task of a run that is not Moorage's, which none of Moorage's rules may delay."""
-    run = view.cluster.runs.get(view.cluster.root_of(pod.owner))
-    return pod.steered or view.mode_of(pod.namespace, run.mode if run else "") is Mode.DISABLED
+    The first try can fail only because the scheduler came before the holds had shrunk, so it does not count.
+    """
+    loans = reconcile.failures(Attempt.LOAN, pod.uid)
+    here = loans.pop(node.name, None)
+    if here and here.count > 1 and not reconcile.reached(here.until):
+        return True
+    return not all(reconcile.reached(loan.at + LOAN_SECONDS) for loan in loans.values())
 
 
 def _may_be_grouped(view: View, pod: Pod) -> bool:

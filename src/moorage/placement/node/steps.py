@@ -10,7 +10,7 @@ from moorage.placement.node.anchors import anchor_to_delete, anchor_to_make, anc
 from moorage.placement.node.handover import Handover, demand
 from moorage.placement.node.holding import Holding, hinders
 from moorage.placement.reasons import Reason, Wait
-from moorage.placement.reconcile import Reconcile
+from moorage.placement.reconcile import Lack, Reconcile
 from moorage.placement.state.fit import lacks_room
 from moorage.placement.state.ledger import Berth
 from moorage.placement.state.node import NodeState
@@ -39,11 +39,18 @@ def _removals(view: View, berth: Berth, node: NodeState, reconcile: Reconcile) -
         if pod.pinned and (pod.uid not in able or pod.pinned != node.hostname):
             # A pod's selector cannot be changed once its gate is lifted. Tekton makes the pod again.
             writes.append(DeletePod(pod, if_unchanged=True))
-        elif pod.uid not in able if pod.nominated == node.name else pod.nominated and pod.gated:
+        elif _has_a_stale_nomination(pod, node, pod.uid in able):
             writes.append(Nominate(pod, ""))
     if anchor := anchor_to_delete(view, berth, node, reconcile):
         writes.append(anchor)
     return writes
+
+
+def _has_a_stale_nomination(pod: Pod, node: NodeState, can_run_here: bool) -> bool:
+    """The scheduler withdraws a nomination to another node by itself, unless the pod is gated."""
+    if pod.nominated == node.name:
+        return not can_run_here
+    return bool(pod.nominated) and pod.gated
 
 
 class _Steps:
@@ -52,7 +59,7 @@ class _Steps:
     ) -> None:
         self._view, self._node, self._berths, self._reconcile = view, node, berths, reconcile
         self._berth_of = {pod.uid: berth for berth in berths for pod in berth.group.pods}
-        self._anchors: list[MakeAnchor] = [write for b in berths if (write := anchor_to_make(view, b, node))]
+        self._anchors: list[MakeAnchor] = [write for b in berths if (write := anchor_to_make(view, b, node, reconcile))]
         self._anchoring = Resources.total(anchor.requests + SLOT for anchor in self._anchors)
         self._scouts = [pod for berth in berths for pod in view.cluster.scouts[berth.group.id] if not pod.deleting]
         recalled = {write.pod.uid for write in removals if isinstance(write, DeletePod | Nominate)}
@@ -61,9 +68,9 @@ class _Steps:
 
         self._removals: list[Write] = [*(Nominate(pod, "") for pod in handover.withdrawn), *removals]
         if handover.crowded_out and not removals:
-            assistants = [
-                DeletePod(pod) for pod in node.pods.values() if pod.role is Role.ASSISTANT and not pod.deleting
-            ]
+            anchors = {berth.group.anchor for berth in berths}
+            others = (pod for pod in node.pods.values() if pod.role is Role.ASSISTANT and pod not in anchors)
+            assistants = [DeletePod(pod) for pod in others if not pod.deleting]
             self._removals += assistants or anchors_in_the_way(
                 handover.crowded_out, handover.free_soon, berths, reconcile
             )
@@ -73,7 +80,10 @@ class _Steps:
     def decide(self) -> None:
         reconcile, holding = self._reconcile, self._holding
         for berth in self._berths:
-            reconcile.waits[berth.group.id] = self._wait_of(berth)
+            is_anchoring = berth.waiting and berth.phase is GroupPhase.ANCHORING
+            is_slow = reconcile.lasted(Timer.ANCHORING, is_anchoring, berth.group.id)
+            reconcile.waits[berth.group.id] = self._wait_of(berth, is_slow)
+            reconcile.lacks.setdefault(berth.group.id, Lack.NOTHING)
         ungates = [self._ungate(pod) for pod in holding.release.going if pod.gated]
         is_routine = not (self._anchors or self._scouts or self._removals) and all(write.hostname for write in ungates)
         can_wait = is_routine and (holding.refit or holding.nominees) and holding.can_wait()
@@ -110,12 +120,11 @@ class _Steps:
         if berth := self._berth_of.get(pod.uid):
             return Nominate(pod, self._node.name, berth.booking.limit)
         # The scheduler may refuse an ungrouped pod for another reason, so it is not given room again at once.
-        self._reconcile.back_off(Attempt.LOAN, pod.uid)
-        self._reconcile.back_off(Attempt.LENDER, pod.uid, self._node.name)
+        self._reconcile.back_off(Attempt.LOAN, pod.uid, self._node.name, cause=f"version {pod.version}")
         return Nominate(pod, self._node.name)
 
     def _ungate(self, pod: Pod) -> Ungate:
-        hostname = "" if self._reconcile.paused(Attempt.PIN, pod.uid) else self._node.hostname
+        hostname = "" if self._reconcile.is_denied(Ungate, pod.uid) else self._node.hostname
         berth = self._berth_of.get(pod.uid)
         return Ungate(pod, self._node.name, hostname, berth.booking.limit if berth else None)
 
@@ -132,9 +141,9 @@ class _Steps:
             return
         reconcile.nudge = is_news or bool(kept_out and made_way) or (deleted and cluster.refused_pods > 0)
 
-    def _wait_of(self, berth: Berth) -> Wait | None:
+    def _wait_of(self, berth: Berth, anchor_is_slow: bool) -> Wait | None:
         group, node, able = berth.group, self._node, berth.waiting
-        if self._reconcile.lasted(Timer.ANCHORING, able and berth.phase is GroupPhase.ANCHORING, group.id):
+        if anchor_is_slow:
             return Wait(
                 Reason.ANCHOR_PENDING,
                 f"The scheduler has not yet accepted node {node.name}, most often because a volume is still being "

@@ -25,12 +25,14 @@ class Changes:
         self.probes: dict[str, None] = {}
         self.assistants: dict[str, None] = {}
         self.namespaces: dict[str, None] = {}
+        self.occupants: dict[str, None] = {}
+        """Namespaces in which a pod that has a node has changed."""
         self.kept: dict[str, None] = {}
         """Namespaces whose groups have more or less room kept for them."""
         self.pending: dict[Shape, None] = {}
         """Shapes that have gained their first pending pod, or lost their last."""
-        self.borrowers: dict[Shape, None] = {}
-        """Shapes that have gained a pending task pod."""
+        self.more_pending: dict[Shape, None] = {}
+        """Shapes that have gained a further pending pod."""
         self.surroundings = False
         """Storage classes or autoscalers."""
 

@@ -35,8 +35,13 @@ class Cluster:
         self.broken_watches: set[str] = set()
         """After a restart of the API server, each watch comes back at a time of its own."""
         self.mended_watches = 0
+        """How often they have all come back."""
         self.stale_runs: set[str] = set()
         """Runs whose tracked state is out of date."""
+        self.budget_ends: dict[str, dict[str, float]] = {}
+        """By outermost run and by part, as far as they have been worked out since that run last changed."""
+        self.newest_stamp = 0.0
+        """When the API server last made a task pod, by its own clock."""
         self.nodes: dict[str, NodeState] = {}
         self.by_hostname: dict[str, str] = {}
         self.runs: dict[str, RunRecord] = {}
@@ -65,6 +70,8 @@ class Cluster:
         """With the access that their volumes really give."""
         self.volumes: dict[str, Volume] = {}
         self.free_volumes: Index[str, Volume] = Index()
+        self.portable_volumes: Index[str, Volume] = Index()
+        """By class, those that are not tied to one node."""
         self.promised_volumes: dict[ClaimKey, Volume] = {}
         self.capacities: Index[str, Capacity] = Index()
         self.places_for_volumes: dict[tuple[str, int, bool], Selector] = {}
@@ -100,6 +107,8 @@ class Cluster:
         self.deletion_wakes = True
         """Whether deleting a hold makes the scheduler retry (kubernetes/kubernetes#129058)."""
         self._scout_groups: dict[str, str] = {}
+        self._lost_starts: dict[str, float] = {}
+        self._assumed: dict[str, tuple[str, Pod]] = {}
         self._claim_of_volume: dict[str, ClaimKey] = {}
         self._for_many: dict[ClaimKey, VolumeClaim] = {}
         """The claims that say ReadWriteMany or ReadOnlyMany, as they say it."""
@@ -110,17 +119,30 @@ class Cluster:
         """Takes the change of one object, with None where it was not or is no longer there."""
         if old == new:
             return
+        if isinstance(old, Pod) and old.node and old.role is Role.TASK:
+            self._keep_start(old, new)
         if old is not None:
             self._set(old, False)
         if new is not None:
             self._set(new, True)
+
+    def _keep_start(self, old: Pod, new: Item | None) -> None:
+        """The API server stamps a binding in the pod's conditions, which a kubelet is free to replace."""
+        if new is None:
+            self._lost_starts.pop(old.uid, None)
+        elif isinstance(new, Pod) and old.started and not new.started:
+            self._lost_starts[old.uid] = old.started
+
+    def started(self, pod: Pod) -> float:
+        """When a task pod got its node."""
+        return pod.started or self._lost_starts.get(pod.uid) or pod.created
 
     def note_watch(self, watch: str, broken: bool) -> None:
         if broken:
             self.broken_watches.add(watch)
         elif watch in self.broken_watches:
             self.broken_watches.remove(watch)
-            self.mended_watches += 1
+            self.mended_watches += not self.broken_watches
 
     def root_of(self, uid: str) -> str:
         """The outermost run that `uid` is a part of. That run may itself be unknown."""
@@ -161,6 +183,7 @@ class Cluster:
         root = self.root_of(uid)
         self.changes.runs[root] = None
         self.stale_runs.add(root)
+        self.budget_ends.pop(root, None)
         return root
 
     def touch_everything(self) -> None:
@@ -234,6 +257,9 @@ class Cluster:
             self._leave(state)
             if role is Role.OTHER or role is Role.TASK:
                 self._count_priority(pod, present)
+                self.changes.occupants[pod.namespace] = None
+        if role is Role.OTHER and pod.claims:
+            self._set_assumed(pod, present)
         if role is Role.HOLD and present:
             self.added_to_holds = pod.added
         if pod.live:
@@ -259,9 +285,24 @@ class Cluster:
             self.changes.assistants[pod.uid] = None
             if node := self.by_hostname.get(pod.pinned):
                 self.changes.rooms[node] = None
+            if pod.group and (run := self.run_of_assistant(pod)):
+                self.touch_run(run)
         elif role is Role.TASK or role is Role.ANCHOR:
+            self.newest_stamp = max(self.newest_stamp, pod.created)
             self.owned_pods.set(pod.owner, pod.uid, pod, present)
             self.touch_run(pod.owner)
+
+    def _set_assumed(self, pod: Pod, present: bool) -> None:
+        """The scheduler counts a pod on the node that it has chosen, and binds it only once its volume has been made."""
+        if before := self._assumed.pop(pod.uid, None):
+            state = self._enter(before[0])
+            state.remove(before[1])
+            self._leave(state)
+        if present and pod.live and not (pod.place or pod.refused):
+            claims = (self.claims.get((pod.namespace, name)) for name in pod.claims)
+            if node := next((claim.selected_node for claim in claims if claim and not claim.volume), ""):
+                self._assumed[pod.uid] = (node, pod)
+                self._enter(node).add(pod)
 
     def _count_priority(self, pod: Pod, present: bool) -> None:
         self.priorities[pod.priority] += 1 if present else -1
@@ -276,8 +317,8 @@ class Cluster:
         self.pending.set(shape, pod.uid, pod, present)
         if before != (shape in self.pending):
             self.changes.pending[shape] = None
-        elif present and pod.role is Role.TASK:
-            self.changes.borrowers[shape] = None
+        elif present:
+            self.changes.more_pending[shape] = None
 
     def _set_run(self, run: RunRecord, present: bool) -> None:
         # Before and after, since the record itself decides which run its pods belong to.
@@ -322,6 +363,7 @@ class Cluster:
         kind, had_folders = volume.storage_class, volume.storage_class in self._folders
         _set_entry(self.volumes, volume.name, volume, present)
         self.free_volumes.set(kind, volume.name, volume, present and volume.available)
+        self.portable_volumes.set(kind, volume.name, volume, present and volume.is_portable)
         self._folders.set(kind, volume.name, volume, present and volume.is_folder)
         if volume.available:
             self.places_for_volumes.clear()
@@ -366,6 +408,8 @@ class Cluster:
         for pod in self.claim_users[key]:
             if pod.role is Role.TASK:
                 self.touch_run(pod.owner)
+            elif pod.role is Role.OTHER:
+                self._set_assumed(pod, True)
 
     def _enter(self, name: str) -> NodeState:
         self.changes.rooms[name] = None

@@ -58,6 +58,7 @@ class GroupState:
     model: Pod
     """The newest pod, live or not."""
     anchor: Pod | None
+    """Its own, or else the assistant that serves as one."""
     last_bound: Pod | None
     """The newest pod that got a node, live or not."""
     last_end: float
@@ -65,8 +66,6 @@ class GroupState:
     """Whether one of its TaskRuns is over quota, or a task that it waits for has not been placed."""
     upcoming: tuple[Resources, ...]
     """The demand of each task of the run that is in no group and that the scheduler is about to try."""
-    turned_down: tuple[Pod, ...]
-    """The run's pods that are in no group and that the scheduler has refused."""
     unsure: bool
     """Whether a cache that lags may be hiding a part of the run."""
     folders: Mapping[str, str]
@@ -110,7 +109,7 @@ class GroupState:
         uids = {pod.uid for pod in self.pods}
         pods = tuple(pod for pod in (state.pods if state else ()) if pod.uid in uids)
         anchor = next((pod for pod in (state.anchors if state else ()) if pod.group == self.id), None)
-        over = replace(self, tasks=(), left={}, task_of={}, blocked=False, upcoming=(), turned_down=())
+        over = replace(self, tasks=(), left={}, task_of={}, blocked=False, upcoming=())
         return replace(over, pods=pods, anchor=anchor)
 
 
@@ -119,16 +118,12 @@ def turn_of(order: Order, ahead: int) -> Turn:
     return order[0], ahead, order
 
 
-def in_turns(
-    groups: Iterable[GroupState],
-    served: Callable[[str], int] = lambda namespace: 0,
-    order: Callable[[GroupState], Order] = lambda group: group.order,
-) -> list[GroupState]:
+def in_turns(groups: Iterable[GroupState], served: Callable[[str], int] = lambda namespace: 0) -> list[GroupState]:
     """In the order in which they are served. `served` says how many groups a namespace has had served already."""
     seen: Counter[str] = Counter()
     turns = {}
-    for group in sorted(groups, key=order):
-        turns[group] = turn_of(order(group), served(group.run.namespace) + seen[group.run.namespace])
+    for group in sorted(groups, key=lambda group: group.order):
+        turns[group] = turn_of(group.order, served(group.run.namespace) + seen[group.run.namespace])
         seen[group.run.namespace] += 1
     return sorted(turns, key=turns.__getitem__)
 
@@ -156,7 +151,7 @@ class RunState:
     parts: list[RunRecord]
     groups: list[GroupState] = field(default_factory=list)
     ungrouped: list[Pod] = field(default_factory=list)
-    over_quota: list[tuple[RunRecord, Resources]] = field(default_factory=list)
+    over_quota: list[tuple[RunRecord, Task]] = field(default_factory=list)
     layout: Layout | None = None
     counted: set[str] = field(default_factory=set)
     folders: dict[str, str] = field(default_factory=dict)

@@ -5,7 +5,8 @@ cluster, and everything else about a placed group is derived from its booking.
 """
 
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -13,8 +14,9 @@ from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, SLOT, Resources
 from moorage.model.storage import ClaimKey
 from moorage.model.tasks import Mode, Task
+from moorage.placement.reconcile import Lack
 from moorage.placement.state.cluster import Cluster
-from moorage.placement.state.groups import GroupState, Order, in_turns
+from moorage.placement.state.groups import GroupState, in_turns
 from moorage.placement.state.index import Index
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.phases import GroupPhase
@@ -29,6 +31,8 @@ class Booking(Struct, frozen=True):
     """The room that the node was chosen for."""
     run_unseen: bool = False
     """Whether the group was placed after its run had been waited for in vain."""
+    idle_after: str = ""
+    """For a group that a new leader finds between two tasks: the UID of its last pod."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -44,17 +48,12 @@ class Berth:
     """The room that is kept for the group, its running pods included."""
     overhead: Resources = NOTHING
     """What its anchor and its hold's pod slot take. Nothing where it goes without an anchor."""
-    stalled: bool = False
-    """Whether a pod of it waits for tasks that show no sign of ending, so that younger ones need not wait behind it."""
-    kept_waiting: bool = False
-    """Whether its pods have waited for more than a moment, and none of them has room on the node."""
-    gives_way: float = 0
-    """On its node, it is served as if its run had been created this many seconds later."""
+    lacks: Lack = Lack.NOTHING
+    """Why the node's last reconcile kept a pod of it waiting."""
+    anchor_is_stuck: bool = False
 
-    @property
-    def order(self) -> Order:
-        priority, created, arrival, id = self.group.order
-        return priority, created + self.gives_way, arrival, id
+    def is_like(self, other: "Berth") -> bool:
+        return _fields(self) == _fields(other)
 
     @property
     def held(self) -> Resources:
@@ -91,6 +90,9 @@ class Berth:
         return self.need - Resources.total(pod.demand for pod in self.group.pods if pod.uid in node.pods)
 
 
+_fields = attrgetter(*(field.name for field in fields(Berth)))
+
+
 class Ledger:
     def __init__(self, cluster: Cluster) -> None:
         self.berths: dict[str, Berth] = {}
@@ -99,6 +101,8 @@ class Ledger:
         self.with_claim: Index[ClaimKey, Berth] = Index()
         self.waiting_for: Index[ClaimKey, Berth] = Index()
         """By the claims of their waiting pods."""
+        self.spread_out: Index[str, Berth] = Index()
+        """By namespace, those with a waiting pod that has a spread constraint."""
         self.of_run: Index[str, Berth] = Index()
         self.in_namespace: Index[str, Berth] = Index()
         self.priorities: Index[int, Berth] = Index()
@@ -123,6 +127,7 @@ class Ledger:
         self.on_node.set(berth.node, id, berth, present)
         self.of_run.set(berth.group.run.uid, id, berth, present)
         self.in_namespace.set(namespace, id, berth, present)
+        self.spread_out.set(namespace, id, berth, present and any(p.constraints.spread for p in berth.group.waiting))
         if old:
             self.priorities.drop(old.priority, id)
         self.priorities.set(berth.priority, id, berth, present)
@@ -144,15 +149,14 @@ class Ledger:
             if kept := self._kept.pop(namespace, NOTHING) - need_before + need:
                 self._kept[namespace] = kept
             changes.kept[namespace] = None
-        before, after = (each and (each.need, each.overhead, each.stalled, each.kept_waiting) for each in (old, new))
+        before, after = (each and (each.need, each.overhead, each.lacks) for each in (old, new))
         if before != after:
             changes.rooms[berth.node] = None
 
     def in_turn(self, node: str) -> list[Berth]:
         """The node's groups, in the order in which their pods get room."""
         berths = self.on_node.ids(node)
-        groups = in_turns((berth.group for berth in berths.values()), order=lambda group: berths[group.id].order)
-        return [berths[group.id] for group in groups]
+        return [berths[group.id] for group in in_turns(berth.group for berth in berths.values())]
 
     def kept_for_others(self, group: GroupState) -> Resources:
         """The room that is kept for the other groups of its namespace."""
@@ -220,10 +224,10 @@ class Ledger:
                 return Booking(node, group.limit_on(node))
         if not group.tasks:
             return None
-        anchor = group.anchor
+        anchor, idle_after = group.anchor, "" if group.pods else group.model.uid
         if anchor and anchor.live and anchor.node and not anchor.deleting:
-            return Booking(anchor.node, group.limit_on(anchor.node))
+            return Booking(anchor.node, group.limit_on(anchor.node), idle_after=idle_after)
         # Between two tasks, a group that goes without an anchor shows only in the room that is held where it last ran.
         if with_holds and self._cluster.node_state(group.last_node).holds:
-            return Booking(group.last_node, group.limit_on(group.last_node))
+            return Booking(group.last_node, group.limit_on(group.last_node), idle_after=idle_after)
         return None

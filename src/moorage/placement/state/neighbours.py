@@ -9,11 +9,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from moorage.model import names
+from moorage.model.constraints import REQUIRED
 from moorage.model.neighbours import Labels, Spread, Term, read_labels, repulsions, spreads
 from moorage.model.nodes import Node
 from moorage.model.pods import Pod, Role
 from moorage.model.selectors import HOSTNAME, Requirement, Selector
 from moorage.model.tasks import Task
+from moorage.placement.reconcile import Lack
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.fit import untolerated
 from moorage.placement.state.groups import GroupState
@@ -38,6 +40,8 @@ def selects(cluster: Cluster, term: Term, namespace: str, pods: Iterable[Labels]
 
 def clashes(cluster: Cluster, pod: Pod, group: GroupState) -> bool:
     """Whether required anti-affinity, either way, would keep one of the group's tasks off that pod's node."""
+    if REQUIRED not in pod.constraints.other_affinity and not any(t.constraints.other_affinity for t in group.tasks):
+        return False
     own, namespace, theirs = read_labels(pod.labels), group.run.namespace, labels_of(group, group.tasks)
     against_tasks = repulsions(pod.constraints, pod.namespace, own)
     against_pod, _ = _terms(namespace, group.tasks, theirs)
@@ -183,7 +187,7 @@ class Skew:
 def skew_for_a_new_node(view: View, pod: Pod) -> Skew:
     """With the first pods of the groups that have just been given a node, since those are about to go."""
     placed = view.ledger.in_namespace[pod.namespace] if pod.constraints.spread else ()
-    berths = (berth for berth in placed if berth.group.last_node != berth.node and not berth.stalled)
+    berths = (berth for berth in placed if berth.group.last_node != berth.node and berth.lacks is Lack.NOTHING)
     return Skew(view.cluster, pod, {other.uid: berth.node for berth in berths for other in berth.waiting[:1]})
 
 
@@ -191,7 +195,7 @@ def older_with_the_same_spread(view: View, group: GroupState, pod: Pod) -> dict[
     """By UID, the node of each gated pod that the scheduler would try before this one, and that has room there."""
     return {
         other.uid: berth.node
-        for berth in view.ledger.in_namespace[pod.namespace]
+        for berth in view.ledger.spread_out[pod.namespace]
         for other in berth.waiting
         if other.gated and other.constraints.spread == pod.constraints.spread
         if (-other.priority, other.created, berth.group.order) < (-pod.priority, pod.created, group.order)

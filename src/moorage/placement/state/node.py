@@ -12,7 +12,7 @@ from moorage.model.resources import NOTHING, PODS, Resources
 class NodeState:
     """Other pods are only added up, by priority: a large cluster has too many to look at one by one."""
 
-    __slots__ = ("_others", "_pool", "assistants", "holds", "name", "node", "pods", "ports")
+    __slots__ = ("_others", "_pool", "_taken", "assistants", "holds", "name", "node", "pods", "ports")
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -26,6 +26,7 @@ class NodeState:
         """Those of the other pods that are Tekton's assistants."""
         self._others: dict[int, dict[str, int]] = {}
         self._pool: Resources | None = None
+        self._taken: Resources | None = None
 
     def set_node(self, node: Node | None) -> None:
         self.node, self._pool = node, None
@@ -35,12 +36,14 @@ class NodeState:
             self._count(pod, 1)
         else:
             (self.holds if pod.role is Role.HOLD else self.pods)[pod.uid] = pod
+            self._taken = None
 
     def remove(self, pod: Pod) -> None:
         if pod.role is Role.OTHER:
             self._count(pod, -1)
         else:
             del (self.holds if pod.role is Role.HOLD else self.pods)[pod.uid]
+            self._taken = None
 
     def _count(self, pod: Pod, sign: int) -> None:
         amounts = self._others.setdefault(pod.priority, {})
@@ -96,7 +99,9 @@ class NodeState:
 
     @property
     def taken(self) -> Resources:
-        return Resources.total(pod.demand for pod in self.pods.values())
+        if self._taken is None:
+            self._taken = Resources.total(pod.demand for pod in self.pods.values())
+        return self._taken
 
     @property
     def free(self) -> Resources:

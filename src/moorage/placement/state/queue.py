@@ -15,7 +15,6 @@ from moorage.placement.state.index import Index
 from moorage.placement.state.ledger import Ledger
 from moorage.placement.state.lines import Lines
 from moorage.placement.state.phases import GroupPhase
-from moorage.placement.state.urgency import Urgency
 
 FRONT = 16
 """How many groups at the front of a claim's line are asked whether they could start."""
@@ -37,7 +36,10 @@ class Request:
     viable: bool
     """Whether some node of today's cluster could take it once other tasks have ended."""
     may_borrow: bool
-    urgency: Urgency = Urgency.NONE
+    spent: bool = False
+    """Whether the budget of its first pod is."""
+    was_refused: bool = False
+    """Whether the scheduler has found no node for the group's scout."""
     devices: Resources = NOTHING
     """The part of its size that a DeviceClass backs, which only the scheduler can count."""
 
@@ -77,8 +79,6 @@ class Waiter:
     behind: bool = False
     """Whether an older group waits for one of its claims, and goes first."""
     reserved_node: str = ""
-    work_ahead: int = 0
-    """The least that has been left to run on that node since it was reserved."""
 
     @property
     def viable(self) -> bool:
@@ -98,7 +98,7 @@ class Queue:
         self.of_run: Index[str, Waiter] = Index()
         self.isolated: set[str] = set()
         self.reserver: Waiter | None = None
-        """The one group for which a node drains."""
+        """The one group that has reserved a node."""
         self._cluster, self._ledger = cluster, ledger
 
     def put(self, waiter: Waiter) -> None:
@@ -121,6 +121,10 @@ class Queue:
 
     def turn(self, group: GroupState) -> Turn:
         return turn_of(group.order, len(self._ledger.in_namespace.ids(group.run.namespace)))
+
+    def reserver_before(self, group: GroupState) -> Waiter | None:
+        first = self.reserver
+        return first if first and first.group.id != group.id and self.turn(first.group) < self.turn(group) else None
 
     def _change(self, old: Waiter | None, new: Waiter | None) -> None:
         """Keeps the indexes, and notes what others must look at again."""
@@ -149,6 +153,10 @@ class Queue:
             self.reserver = new
         elif last and last.group.id == id:
             self.reserver = None
+            # The next in turn must reserve a node before a younger group takes its room.
+            firsts = (self.waiters[id].group for line in self.lines if line.is_open for id in self.lines.first(line, 1))
+            if following := min((group for group in firsts if group.id != id), key=self.turn, default=None):
+                changes.groups[following.id] = None
         if last and last.reserved_node != (self.reserver and self.reserver.reserved_node):
             changes.rooms[last.reserved_node] = None
 

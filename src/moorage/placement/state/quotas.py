@@ -1,8 +1,9 @@
-"""Keeps Moorage's own pods within what a namespace allows."""
+"""What a namespace's quotas allow its tasks and Moorage's own pods. The controller and `plan` both ask it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from moorage.model.resources import SLOT, Resources
+from moorage.model.tasks import Task
 from moorage.model.tenants import LimitRange, Quota
 from moorage.placement.state.cluster import Cluster
 
@@ -11,19 +12,25 @@ ANCHOR_LIMITS = Resources.parse({"cpu": "50m", "memory": "32Mi"})
 _EPHEMERAL_LIMIT = Resources.parse({"ephemeral-storage": "16Mi"})
 
 
-def anchor_size(ranges: Sequence[LimitRange]) -> tuple[Resources, Resources]:
-    """Requests and limits. It requests nothing unless a LimitRange insists."""
-    requests, limits = Resources(), ANCHOR_LIMITS
+def least_requests(ranges: Sequence[LimitRange], limits: Resources) -> Resources:
+    """What a container with these limits must request."""
+    requests = Resources()
     for bounds in ranges:
         requests |= bounds.least
+        requests |= Resources({name: -(-limits[name] * 1000 // ratio) for name, ratio in bounds.ratio.items()})
+    return requests
+
+
+def anchor_size(ranges: Sequence[LimitRange]) -> tuple[Resources, Resources]:
+    """Requests and limits. It requests nothing unless a LimitRange insists."""
+    limits = ANCHOR_LIMITS
+    for bounds in ranges:
+        limits |= bounds.least
         if "ephemeral-storage" in bounds.defaulted:
             limits |= _EPHEMERAL_LIMIT
-    limits |= requests
     for bounds in ranges:
         limits = limits.capped(bounds.most)
-    for bounds in ranges:
-        requests |= Resources({name: -(-limits[name] * 1000 // ratio) for name, ratio in bounds.ratio.items()})
-    return requests, limits
+    return least_requests(ranges, limits), limits
 
 
 def anchor_demand(cluster: Cluster, namespace: str) -> Resources:
@@ -48,8 +55,8 @@ def anchor_crowds_quota(cluster: Cluster, namespace: str, peak: Resources, count
     if not quotas:
         return False
     requests, limits = anchor_size(cluster.limit_ranges[namespace])
-    anchor = _charge(requests + SLOT, limits)
-    to_come = anchor + _charge(peak - counted, peak - counted)
+    anchor = charge(requests + SLOT, limits)
+    to_come = anchor + charge(peak - counted, peak - counted)
     return any(
         namespace in cluster.over_quota or quota.used[key] + to_come[key] > hard
         for quota in quotas
@@ -58,15 +65,27 @@ def anchor_crowds_quota(cluster: Cluster, namespace: str, peak: Resources, count
     )
 
 
-def quota_admits(quotas: Sequence[Quota], demand: Resources) -> bool:
-    charge = _charge(demand, demand)
-    return all(
-        quota.scoped or quota.used[key] + charge[key] <= hard
-        for quota in quotas
-        for key, hard in quota.hard.items()
-        if charge[key]
-    )
+def quota_shortfalls(quotas: Iterable[Quota], task: Task) -> Iterator[tuple[Quota, str, int, int]]:
+    """Each quota that would refuse the task's pod now, with the key, what the pod needs of it, and what is left."""
+    wanted = charge(task.requests + SLOT, task.limits.total)
+    for quota in (quota for quota in quotas if covers(quota, task)):
+        for key, hard in quota.hard.items():
+            if wanted[key] > (left := max(0, hard - quota.used[key])):
+                yield quota, key, wanted[key], left
 
 
-def _charge(demand: Resources, limits: Resources) -> Resources:
-    return demand + Resources({f"limits.{name}": amount for name, amount in limits.items()})
+def charge(demand: Resources, limits: Resources) -> Resources:
+    """What a pod takes of a quota, by the quota's keys. Kubernetes counts the limits of no other resource."""
+    # A quota admits no pod that lacks these two limits, and a limit is never below its request.
+    counted = {name: max(limits[name], demand[name]) for name in ("cpu", "memory")}
+    counted["ephemeral-storage"] = limits["ephemeral-storage"]
+    return demand + Resources({f"limits.{name}": amount for name, amount in counted.items()})
+
+
+def covers(quota: Quota, task: Task) -> bool:
+    sized = bool(task.requests["cpu"] or task.requests["memory"])
+    # Tekton gives every pod a deadline, which makes it `Terminating`.
+    has = {"Terminating": "", "NotBestEffort" if sized else "BestEffort": ""}
+    if task.constraints.priority_class:
+        has["PriorityClass"] = task.constraints.priority_class
+    return all(scope.allows(has.get(scope.key)) for scope in quota.scopes)

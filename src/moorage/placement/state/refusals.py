@@ -1,5 +1,6 @@
-"""What follows when the scheduler refuses a group a node that Moorage had chosen."""
+"""What follows when a group is refused a node. There is one record for the two of them, with a count and a time."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from moorage.model.pods import Pod
@@ -7,14 +8,15 @@ from moorage.model.tasks import Task
 from moorage.model.wording import scheduler_said
 from moorage.placement.backoff import Attempt, BackOff
 from moorage.placement.reconcile import Reconcile
+from moorage.placement.state.budget import is_spent
 from moorage.placement.state.fit import Needs
 from moorage.placement.state.groups import GroupState, floor_of
-from moorage.placement.state.urgency import Urgency, urgency_of
 from moorage.placement.state.view import View
 from moorage.placement.state.volumes import on_node
 
 _NO_MORE_VOLUMES = ("exceed max volume count", "did not have enough free storage")
 _FINAL = (*_NO_MORE_VOLUMES, "didn't find available persistent volumes")
+_EVERY_GROUP = ""
 
 
 def is_final(pod: Pod) -> bool:
@@ -23,36 +25,57 @@ def is_final(pod: Pod) -> bool:
 
 
 def note_refusal(group: GroupState, node: str, pod: Pod, reconcile: Reconcile) -> None:
-    if node not in reconcile.paused(Attempt.NODE_IN_A_HURRY, group.id):
-        reconcile.back_off(Attempt.REFUSED_BEFORE, group.id, str(reconcile.now), node)
-    for attempt in (Attempt.NODE, Attempt.NODE_IN_A_HURRY):
-        reconcile.back_off(attempt, group.id, node, scheduler_said(pod))
+    """The scheduler has refused the pod."""
+    reconcile.back_off(Attempt.NODE, group.id, node, cause=pod.uid, message=scheduler_said(pod))
     if any(phrase in pod.refused for phrase in _NO_MORE_VOLUMES):
-        reconcile.back_off(Attempt.NEW_VOLUME, "", node)
+        reconcile.back_off(Attempt.NODE, _EVERY_GROUP, node, first_pause=120)
 
 
-def past_refusals(group: GroupState, reconcile: Reconcile) -> list[str]:
-    """A node for each time that it has refused this group, and each that has lately had no room for another volume."""
-    own = (entry.note for entry in reconcile.paused(Attempt.REFUSED_BEFORE, group.id).values())
-    return [*own, *reconcile.paused(Attempt.NEW_VOLUME, "")]
+def note_useless_scout(group: GroupState, scout: Pod, reconcile: Reconcile) -> None:
+    """The scheduler has bound it where the group cannot go, most often for room that is not held yet. That passes
+    soon, and only keeps the next scout away."""
+    reconcile.back_off(Attempt.NODE, group.id, scout.node, cause=scout.uid, first_pause=5)
+
+
+def was_refused_before(group: GroupState, node: str, pod: Pod, reconcile: Reconcile) -> bool:
+    """Whether an earlier pod of the group was."""
+    entry = reconcile.failures(Attempt.NODE, group.id).get(node)
+    return bool(entry and entry.message and (entry.cause != pod.uid or entry.count > 1))
+
+
+def refused_by_scheduler(group: GroupState, reconcile: Reconcile) -> dict[str, BackOff]:
+    """The refusals whose pause is not over, by node."""
+    return {node: entry for node, entry in reconcile.paused(Attempt.NODE, group.id).items() if entry.message}
+
+
+def past_refusals(group: GroupState, reconcile: Reconcile) -> Counter[str]:
+    """How often each node has been refused to this group, or has lately had no room for anyone's volume."""
+    own = {node: entry.count for node, entry in reconcile.failures(Attempt.NODE, group.id).items() if entry.message}
+    return Counter(own) + Counter(list(reconcile.paused(Attempt.NODE, _EVERY_GROUP)))
 
 
 def ruled_out(view: View, group: GroupState, tasks: Iterable[Task], reconcile: Reconcile) -> dict[str, BackOff]:
-    """The nodes that have just refused the group. With no other node left, the scheduler is left to try again."""
-    refused, cluster, tasks = reconcile.paused(Attempt.NODE, group.id), view.cluster, list(tasks)
-    if not (refused or reconcile.paused(Attempt.NODE_IN_A_HURRY, group.id)):
+    """The nodes that the group leaves or stays away from. With no other node left, the scheduler is left to try again.
+
+    A group whose budget is spent sits out no pause. It only turns from the last node to one that has room for it now.
+    """
+    refused, cluster, tasks = refused_by_scheduler(group, reconcile), view.cluster, list(tasks)
+    if not refused:
         return {}
-    hurried = any(urgency_of(cluster, pod, reconcile) >= Urgency.HURRIED for pod in group.waiting)
-    if hurried:
-        refused = reconcile.paused(Attempt.NODE_IN_A_HURRY, group.id)
+    spent = next((pod for pod in group.waiting if is_spent(cluster, pod, reconcile)), None)
+    if spent:
+        last = max(refused.values(), key=lambda entry: entry.at)
+        refused = {last.detail: last}
     elif cluster.autoscalers:
         return refused
     needs, own = view.needs_of(group, tasks, in_use=False), (*group.pods, group.anchor)
     for claim in {claim.name for task in tasks for claim in task.claims if claim.access.attaches}:
         for node in view.ledger.wanted_on((group.run.namespace, claim), group.id, but_pods=own):
             needs &= Needs(in_use=on_node(cluster, node))
-    others = map(cluster.node_state, view.search.suitable(needs))
+    others = (cluster.node_state(name) for name in view.search.suitable(needs) if name not in refused)
     floor = floor_of(tasks)
-    rooms = (node.allocatable if hurried else node.pool_for(group.model) for node in others if node.name not in refused)
-    is_left = any(map(floor.fits, rooms))
+    if spent:
+        is_left = any(floor.fits(node.allocatable) and spent.demand.fits(node.free) for node in others)
+    else:
+        is_left = any(floor.fits(node.pool_for(group.model)) for node in others)
     return refused if is_left else {}

@@ -16,6 +16,7 @@ class Progress:
         self, cluster: Cluster, state: RunState, layout: Layout, task_of: dict[str, str], named: list[tuple[str, str]]
     ) -> None:
         self._state, self._layout = state, layout
+        self._assistants = [pod for pod in cluster.assistants_in(state.run.uid) if pod.group and pod.pinned]
         self._pods: dict[str, list[Pod]] = {}
         self._ended: dict[str, float] = {}
         self._open: dict[str, str] = {}
@@ -47,7 +48,6 @@ class Progress:
         grouped = {task.name for group in layout.groups for task in group.tasks}
         inside = {pod.uid for name in grouped for pod in self._pods.get(name, ())}
         self.ungrouped = [pod for pod in state.pods if pod.uid not in inside]
-        self._turned_down = tuple(pod for pod in self.ungrouped if pod.live and pod.refused and not pod.node)
         self._upcoming = tuple(
             task.requests + SLOT for task in layout.graph.order if task.name not in grouped and self._is_upcoming(task)
         )
@@ -90,6 +90,8 @@ class Progress:
         if model is None:
             return None
         tasks = tuple(task for task in group.tasks if self._left[task.name] > 0)
+        # One that is deleted is made again. So it is left to Tekton once the group is done.
+        assistant = next((pod for pod in self._assistants if pod.group == id and tasks), None)
         names = {task.name for task in group.tasks}
         live = tuple(pod for pod in pods if pod.live)
         return GroupState(
@@ -103,13 +105,12 @@ class Progress:
             pods=live,
             task_of={pod.uid: self._open[pod.uid] for pod in live if pod.uid in self._open},
             model=model,
-            anchor=anchor,
+            anchor=anchor or assistant,
             last_bound=next((pod for pod in reversed(pods) if pod.node), None),
             last_end=max((self._ended.get(name, 0) for name in names), default=0),
             blocked=bool(names & self._over_quota)
             or any(graph.precedes(name, task.name) for name in self._unplaced - names for task in tasks),
             upcoming=self._upcoming,
-            turned_down=self._turned_down,
             unsure=unsure,
             folders=self._state.folders,
         )

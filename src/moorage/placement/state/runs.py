@@ -8,7 +8,6 @@ from msgspec import structs
 
 from moorage.model.assistant import assistant_name, claim_of_assistant
 from moorage.model.pods import Pod, Role
-from moorage.model.resources import SLOT
 from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.tasks import Access, Claim, Mode, Run
 from moorage.placement.settings import Settings
@@ -152,9 +151,7 @@ class Runs:
         states = (progress.of(group, self._arrival[run.uid], unsure) for group in layout.groups)
         state.groups = [replace(group, predicting=True) if pending else group for group in states if group]
         state.ungrouped = progress.ungrouped
-        state.over_quota = [
-            (part, layout.graph.tasks[task_of[part.uid]].requests + SLOT) for part in state.parts if part.over_quota
-        ]
+        state.over_quota = [(part, layout.graph.tasks[task_of[part.uid]]) for part in state.parts if part.over_quota]
 
     def _match(self, prediction: Run, named: list[tuple[str, str]]) -> dict[str, dict[str, Pod | None]]:
         """The newest pod of each TaskRun, under the name of its task or of its part of a matrix."""

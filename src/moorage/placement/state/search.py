@@ -1,29 +1,27 @@
 """Finds nodes for a group without looking at every node."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from moorage.model.pods import Pod
 from moorage.model.resources import Resources
 from moorage.model.selectors import HOSTNAME, Selector
+from moorage.placement.state.buckets import FEW, Buckets
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.fit import Needs, misfit
 from moorage.placement.state.node import NodeState
 
-FEW = 64
-"""Up to this many nodes are simply compared."""
 REMEMBERED = 128
-Bucket = tuple[int, int]
 
 
 class NodeSearch:
-    """Keeps the nodes that suit each recent `Needs`, and all nodes in buckets by their spare memory and CPU."""
+    """Keeps the nodes that suit each recent `Needs`, and all nodes by their spare room and by their free room."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self.spare: dict[str, Resources] = {}
+        self._spare, self._free, self._contended = Buckets(), Buckets(), Buckets()
+        self.spare = self._spare.rooms
         self._cluster = cluster
         self._suitable: dict[Needs, dict[str, None]] = {}
-        self._buckets: dict[Bucket, dict[str, None]] = {}
         self._never: set[tuple[Needs, Resources, int, bool]] = set()
         self._pools: dict[str, Resources] = {}
 
@@ -36,17 +34,16 @@ class NodeSearch:
             else:
                 names.pop(name, None)
 
-    def set_spare(self, node: NodeState, spare: Resources) -> None:
+    def set_room(self, node: NodeState, spare: Resources, *, is_busy: bool, is_contended: bool) -> None:
+        """A node is contended while a task there waits for room."""
         name = node.name
-        if (old := self.spare.pop(name, None)) is not None:
-            bucket = _bucket(old)
-            del self._buckets[bucket][name]
-            if not self._buckets[bucket]:
-                del self._buckets[bucket]
+        free = node.free if node.node and is_busy else None
+        self._spare.set(name, spare if node.node else None)
+        self._free.set(name, None if is_contended else free)
+        self._contended.set(name, free if is_contended else None)
         pool = self._pools.pop(name, None)
         if node.node:
-            self.spare[name], self._pools[name] = spare, node.pool
-            self._buckets.setdefault(_bucket(spare), {})[name] = None
+            self._pools[name] = node.pool
             if self._never and pool is not node.pool:
                 self._never = {key for key in self._never if not self._may_now_fit(node, key[0], key[1])}
 
@@ -80,33 +77,21 @@ class NodeSearch:
 
     def with_spare(self, needs: Needs, size: Resources, roomiest_first: bool) -> Iterator[str]:
         """Suitable nodes on which `size` is spare, in a large cluster roughly in the order asked for."""
+        return self._spare.fitting(self.suitable(needs), size, roomiest_first)
+
+    def with_free(self, needs: Needs, size: Resources) -> Iterator[str]:
+        """Suitable nodes that have tasks or groups, and on which no pod takes `size` now.
+
+        A group can seldom pass a task that waits, so only a sample of the contended nodes comes, and last.
+        """
         suitable = self.suitable(needs)
-
-        def fitting(names: Iterator[str]) -> Iterator[str]:
-            return (n for n in names if n in suitable and n in self.spare and size.fits(self.spare[n]))
-
-        if len(suitable) <= FEW:
-            yield from fitting(iter(suitable))
-            return
-        memory, cpu = _bucket(size)
-        buckets = sorted((b for b in self._buckets if b[0] >= memory and b[1] >= cpu), key=sum, reverse=roomiest_first)
-        # A bucket can be full of nodes that fall just short, so each gets a brief look before any gets a long one.
-        # The node that changed last comes last in its bucket, and is the one to go on packing.
-        rests = [(iter if roomiest_first else reversed)(self._buckets[bucket]) for bucket in buckets]
-        for rest in rests:
-            yield from fitting(islice(rest, FEW))
-        for rest in rests:
-            yield from fitting(rest)
+        contended = self._contended.fitting(suitable, size, roomiest_first=True)
+        return chain(self._free.fitting(suitable, size, roomiest_first=True), islice(contended, FEW))
 
 
 def suits(node: NodeState, needs: Needs) -> bool:
     """A pod is pinned by its node's hostname label, so a node without one is never chosen."""
     return bool(node.hostname) and misfit(node, needs) is None
-
-
-def _bucket(room: Resources) -> Bucket:
-    """Powers of two of mebibytes and of tenths of a core."""
-    return (room["memory"] // (1000 << 20)).bit_length(), (room["cpu"] // 100).bit_length()
 
 
 def _named_hosts(selector: Selector) -> list[str] | None:

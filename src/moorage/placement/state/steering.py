@@ -14,9 +14,6 @@ from moorage.placement.state.fit import refusal
 from moorage.placement.state.groups import GroupState
 from moorage.placement.state.node import NodeState
 
-_KUBERNETES = "node.kubernetes.io/"
-"""Every pod is given tolerations for some of these taints."""
-
 
 def assistants_of(cluster: Cluster, group: GroupState) -> list[Pod]:
     return [pod for pod in cluster.assistants_in(group.run.uid) if serves(pod, group)]
@@ -43,11 +40,11 @@ def node_rules(cluster: Cluster, group: GroupState) -> set[Constraints]:
 
 
 def awaits_its_assistant(cluster: Cluster, group: GroupState) -> bool:
-    """Whether an assistant that has not been seen yet may rule out a node that the waiting tasks allow."""
+    """Whether Tekton has given it an assistant that has not been seen yet. That may rule out nodes, and can be the
+    group's anchor."""
     if cluster.assistant_mode is Mode.DISABLED or assistants_of(cluster, group):
         return False
-    tolerated = (each.key for pod in group.waiting for each in pod.constraints.tolerations)
-    return bool(cluster.assistant_rules.node_selector) or any(not key.startswith(_KUBERNETES) for key in tolerated)
+    return any(record.assistant for pod in group.waiting if (record := cluster.runs.get(pod.owner)))
 
 
 def can_follow(task: Constraints, requests: Resources, assistant: Constraints, its_nodes: Iterable[Node]) -> bool:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from moorage.model.pods import Pod
-from moorage.model.resources import SLOT
+from moorage.model.resources import SLOT, Resources
 from moorage.model.runs import RunRecord
 from moorage.model.selectors import ANYWHERE, Selector
 from moorage.model.tasks import Access, Claim, Mode, Task
-from moorage.placement.reconcile import Reconcile
+from moorage.placement.reconcile import Lack, Reconcile
 from moorage.placement.settings import Settings
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.fit import Cause, Needs, misfit
@@ -19,7 +19,12 @@ from moorage.placement.state.runs import mode_of
 from moorage.placement.state.search import NodeSearch
 from moorage.placement.state.steering import can_follow, node_rules
 from moorage.placement.state.volumes import on_node, scratch_topology, storage_space, topology
-from moorage.placement.timers import Timer
+from moorage.placement.timers import SECONDS, Timer
+
+UNSEEN_RUN_SECONDS = 10.0
+"""A pod's run does exist, or the pod is about to be collected, so a longer wait for that costs nothing."""
+BROKEN_WATCH_SECONDS = 60.0
+"""A watch that is broken may stay so."""
 
 
 class View:
@@ -30,6 +35,24 @@ class View:
         self.search = NodeSearch(cluster)
         self.awaited: dict[str, str] = {}
         """The pending pods that a run may be waiting for: the namespace of each, by its UID."""
+        self.reserved_for_ungrouped: tuple[Pod, str] | None = None
+        """The oldest task in no group that waits for room, and the one node on which it has an expected start."""
+        self.promised: dict[str, list[Pod]] = {}
+        """By node, `Reconcile.promised` of its last reconcile."""
+        self.unanswered_anchors: set[str] = set()
+        """The groups whose anchor may exist, though it has not been seen."""
+
+    def count_room(self, node: NodeState) -> Resources:
+        """Brings the search up to date with the node, and returns its spare room."""
+        spare, berths = self.ledger.spare(node), self.ledger.on_node[node.name]
+        is_contended = any(berth.lacks is Lack.ROOM for berth in berths)
+        self.search.set_room(node, spare, is_busy=bool(berths or node.pods), is_contended=is_contended)
+        return spare
+
+    def is_placed_by_others(self, pod: Pod) -> bool:
+        """Whether it is a task of a run that is not Moorage's, which none of Moorage's rules may delay."""
+        run = self.cluster.runs.get(self.cluster.root_of(pod.owner))
+        return pod.steered or self.mode_of(pod.namespace, run.mode if run else "") is Mode.DISABLED
 
     def mode_of(self, namespace: str, asked: str) -> Mode:
         return mode_of(self.cluster, self.settings, namespace, asked)
@@ -97,11 +120,13 @@ class View:
                 return f"cannot have claim {claim} while it is in use on {other}"
         return found.rule if found else ""
 
-    def caught_up(self, run: RunRecord, reconcile: Reconcile) -> bool:
-        """Whether it is no use to wait any longer for an object that the watches have not brought."""
+    def wait_for_cache(self, run: RunRecord, is_missing: bool, reconcile: Reconcile) -> bool:
+        """Times the wait for an object of the run that the watches have not brought. Returns whether it goes on."""
+        if not is_missing:
+            return False
         cluster = self.cluster
+        seconds = UNSEEN_RUN_SECONDS if run.kind == UNKNOWN_KIND else SECONDS[Timer.CACHE]
         if cluster.broken_watches:
+            seconds = BROKEN_WATCH_SECONDS
             reconcile.requeue_after(0.5)
-        timer = Timer.UNSEEN_RUN if run.kind == UNKNOWN_KIND else Timer.CACHE_LAG
-        settled = reconcile.lasted(timer, not cluster.broken_watches, str(cluster.mended_watches))
-        return reconcile.lasted(Timer.BROKEN_WATCH, True) or settled
+        return not reconcile.lasted(Timer.CACHE, True, f"{run.uid} {cluster.mended_watches}", seconds=seconds)

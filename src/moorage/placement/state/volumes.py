@@ -143,3 +143,11 @@ def unusable(cluster: Cluster, key: ClaimKey) -> str | None:
     if not (kind.provisions or _topology(cluster, key).satisfiable):
         return f"is not bound, and StorageClass {kind.name} has no free volume of its size and mode. Add one"
     return None
+
+
+def may_stay_on_its_node(cluster: Cluster, key: ClaimKey) -> bool:
+    """Whether its first use could tie the claim to that node. A class does not say so, but its other volumes do."""
+    claim = cluster.claims.get(key)
+    if claim is None or claim.access is Access.MANY:
+        return False
+    return cluster.is_folder(key) if claim.volume else claim.storage_class not in cluster.portable_volumes

@@ -1,0 +1,86 @@
+"""A run's one budget for all the delay that Moorage causes it, since Tekton's timeouts run while a pod waits.
+
+Moorage cannot tell what a wait would have been without it. So every second counts in which a pod of the run has had no
+node. That is read from the objects' stamps, and a new leader finds the budget as the old one left it.
+"""
+
+import math
+from collections.abc import Iterator
+
+from moorage.model.pods import Pod, Role
+from moorage.model.runs import RunRecord
+from moorage.model.times import format_duration
+from moorage.placement.reconcile import Reconcile
+from moorage.placement.state.cluster import Cluster
+
+SHARE = 0.1
+"""Of the time that a run has left. Nothing says how much of that it needs to run, so Moorage takes little. A tenth of
+Tekton's default hour is still enough for an autoscaler to bring a node."""
+DEFAULT_TIMEOUT = 3600.0
+"""Tekton's. It stands in where there is none."""
+
+
+def is_spent(cluster: Cluster, pod: Pod, reconcile: Reconcile) -> bool:
+    """Whether no rule of Moorage's own may keep this waiting pod waiting any longer."""
+    return reconcile.reached_stamp(budget_end(cluster, pod))
+
+
+def budget_end(cluster: Cluster, pod: Pod) -> float:
+    """A TaskRun and a child pipeline have timeouts of their own, and each has its share of those."""
+    known = cluster.budget_ends.setdefault(cluster.root_of(pod.owner), {})
+    end = math.inf
+    for run in cluster.lineage(pod.owner):
+        if run.timeout or not run.parent:
+            if run.uid not in known:
+                known[run.uid] = _end_for(cluster, run)
+            end = min(end, known[run.uid])
+    return end if end < math.inf else pod.created + SHARE * DEFAULT_TIMEOUT
+
+
+def _end_for(cluster: Cluster, run: RunRecord) -> float:
+    """Waits that overlap count once."""
+    waited, counted_until = 0.0, run.started
+    for began, ended in sorted(_waits(cluster, run.uid)):
+        began = max(began, counted_until)
+        if ended == math.inf:
+            left = (run.started or began) + run.timeout - began if run.timeout else DEFAULT_TIMEOUT
+            return began + SHARE * left - waited
+        waited += max(ended - began, 0)
+        counted_until = max(counted_until, ended)
+    return math.inf
+
+
+def _waits(cluster: Cluster, uid: str, depth: int = 0) -> Iterator[tuple[float, float]]:
+    """From when to when each pod of the run has had no node."""
+    pods = [pod for pod in cluster.owned_pods[uid] if pod.role is Role.TASK]
+    record = cluster.runs.get(uid)
+    for pod in pods:
+        # A pod that is taken back is made anew, while its TaskRun's clock runs on. A retry starts that clock again.
+        began = min(pod.created, record.started) if record and record.started and len(pods) == 1 else pod.created
+        if pod.node:
+            yield began, cluster.started(pod)
+        elif pod.live:
+            yield began, math.inf
+    for part in cluster.parts[uid] if depth < 32 else ():
+        yield from _waits(cluster, part.uid, depth + 1)
+
+
+def time_allowed(cluster: Cluster, pod: Pod) -> float:
+    """The shortest timeout of its TaskRun and of the runs above that."""
+    return min((run.timeout for run in cluster.lineage(pod.owner) if run.timeout), default=DEFAULT_TIMEOUT)
+
+
+def deadline(cluster: Cluster, pod: Pod) -> float:
+    """When the first of those timeouts expires."""
+    # Tekton makes the pod before it stores the TaskRun's start.
+    ends = ((run.started or pod.created) + run.timeout for run in cluster.lineage(pod.owner) if run.timeout)
+    return min(ends, default=math.inf)
+
+
+def time_left(cluster: Cluster, pods: tuple[Pod, ...], wall: float) -> str:
+    """A sentence about the one of these pods that times out first. Empty where none does."""
+    first, owner = min(((deadline(cluster, pod), pod.owner) for pod in pods), default=(math.inf, ""))
+    if first == math.inf:
+        return ""
+    task_run = cluster.runs[owner]
+    return f"Task {task_run.pipeline_task or task_run.name} times out in {format_duration(first - wall)}."

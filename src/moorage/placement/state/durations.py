@@ -1,0 +1,21 @@
+"""How long a task is expected to take."""
+
+from moorage.model.pods import Pod
+from moorage.placement.state.budget import deadline, time_allowed
+from moorage.placement.state.cluster import Cluster
+
+FIRST_GUESS = 0.05
+"""Of its timeout, which makes three minutes of Tekton's default hour."""
+
+
+def expected_duration(cluster: Cluster, pod: Pod, ran: float = 0) -> float:
+    """A guess. Most tasks are short and a few are very long, so one that has run for long will run as long again."""
+    return max(FIRST_GUESS * time_allowed(cluster, pod), 2 * ran)
+
+
+def expected_end(cluster: Cluster, pod: Pod, wall: float) -> float:
+    """When its room will be free. A pod that has no node yet is taken to start now."""
+    if pod.ending:
+        return wall
+    start = cluster.started(pod) if pod.node else wall
+    return max(wall, min(start + expected_duration(cluster, pod, wall - start), deadline(cluster, pod)))

@@ -1,0 +1,79 @@
+"""How long each run has waited, and whether its budget is spent.
+
+The planner counts whole seconds from stamps, so near the end of a budget both answers are right.
+"""
+
+import math
+from collections import defaultdict
+
+from moorage.model.pods import Role
+from tests.simulation.lengths import DEFAULT_TIMEOUT
+
+SHARE = 0.1
+
+
+class Stopwatch:
+    def __init__(self):
+        self._total, self._since = 0, None
+
+    def set(self, is_running, now):
+        self._total, self._since = self.read(now), now if is_running else None
+
+    def add(self, seconds):
+        self._total += seconds
+
+    def read(self, now):
+        return self._total + (0 if self._since is None else now - self._since)
+
+
+class Delays:
+    def __init__(self, simulation, facts):
+        self.simulation, self.world, self.facts = simulation, simulation.world, facts
+        self._with_a_pod, self._in_all = defaultdict(Stopwatch), defaultdict(Stopwatch)
+        """By run: while a task that it needs has had a pod with no node, and while any task has had no node."""
+        self._task_overstayed = set()
+
+    def note_eviction(self, pod):
+        """The time for which it ran is lost, and counts as a wait."""
+        self._in_all[self.facts.run_of(pod)].add(self.world.now - pod.started)
+
+    def see(self, kind, identity, old, new):
+        item = new or old
+        if kind == "pods" and item.role is Role.TASK:
+            run = self.facts.run_of(item)
+            if old and not old.node and not (new and not new.node) and self._task_share(old) > SHARE:
+                self._task_overstayed.add(run)
+        elif kind == "task_runs":
+            run = self.simulation.runs[item.parent]
+        else:
+            return
+        unfinished = ((each, self.world.pods.get(each.pod)) for each in run.all_attempts() if not run.is_done(each))
+        waiting = [(attempt, pod) for attempt, pod in unfinished if not (pod and pod.node)]
+        self._in_all[run].set(bool(waiting), self.world.now)
+        self._with_a_pod[run].set(any(pod and not each.task.optional for each, pod in waiting), self.world.now)
+
+    def _task_share(self, pod, rounding=0):
+        record = self.world.objects["task_runs"].get(pod.owner)
+        return (self.world.now + rounding - record.started) / record.timeout if record and record.timeout else 0
+
+    def _rounding(self, run):
+        return 1 + sum(1 + attempt.failed for attempt in run.all_attempts())
+
+    def time_to_spend(self, pod):
+        """For a waiting pod: the seconds after which its budget is surely spent."""
+        run, record, now = self.facts.run_of(pod), self.world.objects["task_runs"].get(pod.owner), self.world.now
+        of_run = SHARE * (run.case.timeout or DEFAULT_TIMEOUT) + self._rounding(run) - self._with_a_pod[run].read(now)
+        return min(of_run, record.started + SHARE * record.timeout - now if record and record.timeout else math.inf)
+
+    def may_be_spent(self, pod):
+        """A clock that is ahead spends every budget."""
+        run, now = self.facts.run_of(pod), self.world.now
+        if self.world.wall_step > 0 or self._task_share(pod, rounding=1) > SHARE:
+            return True
+        left = run.began + run.case.timeout - now if run.case.timeout else DEFAULT_TIMEOUT
+        return self._in_all[run].read(now) + self._rounding(run) > SHARE * left
+
+    def has_overstayed(self, run):
+        """Whether the run or one of its tasks has waited for longer than its budget."""
+        waited = self._in_all[run].read(self.world.now)
+        return run in self._task_overstayed or waited > SHARE * (run.case.timeout or DEFAULT_TIMEOUT)

@@ -1,0 +1,57 @@
+"""No task waits without bound while younger ones pass it. No excuse applies here.
+
+The oldest waiting task may wait for the tasks that came before it. Once those have left a node, a run that has come
+since may start a task there only beside the room that it needs, or with its budget spent.
+"""
+
+from moorage.model.pods import Role
+from moorage.model.tasks import Mode
+from tests.simulation.facts import require
+from tests.simulation.kubernetes import total
+
+NOTICE = 5
+"""Seconds for the planner to see which task is the oldest."""
+
+
+class Passing:
+    def __init__(self, simulation, facts):
+        self.simulation, self.world, self.facts = simulation, simulation.world, facts
+        self._oldest, self._since, self._passed_on = None, 0, set()
+
+    def patrol(self):
+        oldest = self._find_oldest() if self.simulation.calm else None
+        if (oldest and oldest.uid) != self._oldest:
+            self._oldest, self._since, self._passed_on = oldest and oldest.uid, self.world.now, set()
+
+    def _find_oldest(self):
+        """None where namespaces or priorities, or the tasks of one run, also have a say in who goes first."""
+        facts = self.facts
+        pods = (pod for pod in self.world.live.values() if pod.role is Role.TASK and not pod.node)
+        waiting = sorted((pod for pod in pods if facts.run_of(pod).uid not in facts.foreign), key=self._age)
+        if not waiting or len({(pod.namespace, pod.priority) for pod in waiting}) > 1:
+            return None
+        if len(waiting) > 1 and self._age(waiting[1]) < self._age(waiting[0]) + 1:
+            return None
+        run = facts.run_of(waiting[0])
+        return None if run.uid in facts.slipped or facts.mode_of(run) is Mode.ISOLATE else waiting[0]
+
+    def _age(self, pod):
+        return self.facts.run_of(pod).began
+
+    def check(self, pod, node):
+        """At the binding of a task of Moorage's."""
+        facts, oldest = self.facts, self.world.live.get(self._oldest)
+        if oldest is None or oldest.node or (pod.namespace, pod.priority) != (oldest.namespace, oldest.priority):
+            return
+        # Moorage has a hand only on a pod that it has gated, or that a hold keeps out.
+        if self._age(pod) < self._since + NOTICE or facts.delays.may_be_spent(pod) or not (pod.gated or pod.pinned):
+            return
+        tasks = [other for other in self.world.on(node.name) if other.role is Role.TASK and not other.ending]
+        if any(self._age(other) < self._since + NOTICE for other in tasks):
+            return
+        if not (oldest.demand + total([pod, *tasks])).fits(facts.pool(node)):
+            self._passed_on.add(node.name)
+            homes = self.simulation.promises.waits.homes(oldest)
+            require(
+                not homes or homes - self._passed_on, f"3: {oldest.name} is passed again and again, now by {pod.name}"
+            )
