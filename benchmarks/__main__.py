@@ -11,7 +11,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import cluster, compare, costly, plan, queue, scale
+from benchmarks import borrowing, cluster, compare, costly, lengths, plan, queue, scale
 from moorage.model.errors import MoorageError
 from moorage.sandbox.binaries import DEFAULT_VERSION, fetch_binaries
 from moorage.sandbox.isolation import isolate_network
@@ -21,6 +21,7 @@ SIGNS = {"<": operator.lt, "<=": operator.le, ">=": operator.ge}
 TARGETS = {
     **{name: ("<", limit) for name, limit in plan.LIMITS.items()},
     **{name: ("<=", limit) for name, limit in queue.LIMITS.items()},
+    **{name: ("<=", limit) for name, limit in (lengths.LIMITS | borrowing.LIMITS).items()},
     "peak_memory_mb": ("<", 600),
     "remote_peak_memory_mb": ("<", 600),
     # Memory must not be saved by losing the Tasks.
@@ -53,6 +54,8 @@ TARGETS = {
 PARTS = {
     "plan": plan.measure,
     "queue": queue.measure,
+    "borrowing": borrowing.measure,
+    "lengths": lengths.measure,
     "scale": lambda: uvloop.run(scale.measure()),
     "endurance": lambda: uvloop.run(scale.measure_endurance()),
     "remote": lambda: uvloop.run(scale.measure_remote_tasks()),
@@ -116,8 +119,8 @@ def main():
         isolate_network()
     medians, missed = {}, False
     for name, part in parts.items():
-        # The plan benchmark takes its own medians.
-        figures, miss = report([part() for _ in range(1 if name == "plan" else arguments.repeat)])
+        # These take their own medians.
+        figures, miss = report([part() for _ in range(1 if name in ("plan", "lengths") else arguments.repeat)])
         medians, missed = medians | figures, missed or miss
     if parts.keys() & compare.FIGURES.keys():
         # Importing it starts threads, after which no process can enter a user namespace.

@@ -26,20 +26,32 @@ LIMITS = {f"{kind}_writes_per_end_{count}": 12 for kind in ("shared_claim", "own
 
 
 class Backlog:
-    """Runs of one task each, and one node that has room for one of them at a time."""
+    """By default, runs of one task each, and one node that has room for one of them at a time."""
 
-    def __init__(self):
+    def __init__(self, nodes=1):
         self.now, self.writes, self.reconciles = 0.0, 0, 0
         self.cluster, self.objects, self._predictions = Cluster(), {}, {}
         self._serial = itertools.count()
         runs = Runs(self.cluster, Settings(), lambda run: Prediction(self._predictions[run.uid]))
         self.planner = Planner(self.cluster, Settings(), runs, lambda: self.now, lambda: self.now)
         self.planner.on_reconcile = self._count
-        self._put("n", Node("n", Resources.parse({"memory": "16Gi", "pods": 110}), {HOSTNAME: "n"}))
+        for name in ("n", *(f"n{index}" for index in range(1, nodes))):
+            self._put(name, Node(name, Resources.parse({"memory": "16Gi", "pods": 110}), {HOSTNAME: name}))
         self._put("pv", Volume("pv"))
 
     def _count(self, kind, seconds):
         self.reconciles += 1
+
+    def time_reconciles(self, kind, took):
+        """Appends the seconds of each from now on. The planner's own clock stands still meanwhile."""
+        reconciler = self.planner._reconcilers[kind]
+
+        def timed(*args):
+            began = time.perf_counter()
+            reconciler(*args)
+            took.append(time.perf_counter() - began)
+
+        self.planner._reconcilers[kind] = timed
 
     def _put(self, uid, item):
         self.cluster.apply(self.objects.pop(uid, None), item)
@@ -49,14 +61,16 @@ class Backlog:
     def _change(self, uid, **fields):
         self._put(uid, replace(self.objects[uid], **fields))
 
-    def add(self, claim="", namespace="ci"):
+    def add(self, claim="", namespace="ci", sizes=(SIZE,)):
+        """A run whose tasks have these sizes, one after another."""
         name = f"{namespace}-{next(self._serial)}"
         claim = claim or f"{name}-src"
-        self._predictions[name] = Run(name, namespace, (Task("build", requests=SIZE, claims=(Claim(claim),)),))
+        tasks = (Task(f"t{i}", (f"t{i - 1}",)[:i], 1, size, (Claim(claim),)) for i, size in enumerate(sizes))
+        self._predictions[name] = Run(name, namespace, tuple(tasks))
         self._put(claim, VolumeClaim(claim, namespace, claim, volume="pv"))
         self._put(name, RunRecord(name, PIPELINE_RUN, namespace, name, len(self._predictions)))
-        self._put(f"{name}-t", RunRecord(f"{name}-t", TASK_RUN, namespace, f"{name}-t", 0, name, "build"))
-        pod = Pod(f"{name}-p", namespace, f"{name}-p", SIZE + SLOT, Role.TASK, claims=(claim,), owner=f"{name}-t")
+        self._put(f"{name}-t", RunRecord(f"{name}-t", TASK_RUN, namespace, f"{name}-t", 0, name, "t0"))
+        pod = Pod(f"{name}-p", namespace, f"{name}-p", sizes[0] + SLOT, Role.TASK, claims=(claim,), owner=f"{name}-t")
         self._put(pod.uid, replace(pod, gated=True))
 
     def running(self):
@@ -89,16 +103,18 @@ class Backlog:
                     uid, replace(own, role=Role.SCOUT, group=write.group, shape=write.shape, refused="Insufficient")
                 )
             case w.MakeAnchor():
-                anchor = replace(own, namespace=write.run.namespace, role=Role.ANCHOR, group=write.group, node="n")
-                self._put(uid, replace(anchor, owner=write.run.uid, pinned="n", claims=write.claims))
+                anchor = replace(
+                    own, namespace=write.run.namespace, role=Role.ANCHOR, group=write.group, node=write.node
+                )
+                self._put(uid, replace(anchor, owner=write.run.uid, pinned=write.node, claims=write.claims))
             case w.MakeHold():
-                self._put(uid, replace(own, role=Role.HOLD, held_node="n", nominated="n"))
+                self._put(uid, replace(own, role=Role.HOLD, held_node=write.node, nominated=write.node))
             case w.ResizeHold():
                 self._change(write.pod.uid, demand=own.demand)
             case w.Nominate():
                 self._change(write.pod.uid, nominated=write.node)
             case w.Ungate():
-                self._change(write.pod.uid, gated=False, pinned="n", node="n", nominated="")
+                self._change(write.pod.uid, gated=False, pinned=write.node, node=write.node, nominated="")
             case w.DeletePod():
                 self._put(write.pod.uid, None)
             case w.Annotate():
