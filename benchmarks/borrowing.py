@@ -30,7 +30,7 @@ def cost_of_a_loan(nodes):
     for _ in range(NEWCOMERS):
         backlog.add(sizes=(_gi(1.25), _gi(2)))
         backlog.work(1)
-    if backlog.planner.view.queue.waiters:
+    if backlog.planner.view.queue.waiting:
         raise RuntimeError("A group found no room to borrow.")
     return 1000 * statistics.median(took)
 

@@ -94,7 +94,7 @@ class Backlog:
         self.now = end
 
     def _perform(self, write):
-        self.writes += 2 if isinstance(write, w.MakeHold | w.Nudge) else 1
+        self.writes += 2 if isinstance(write, w.MakeHold | w.RequeuePods) else 1
         uid = f"own-{next(self._serial)}"
         own = Pod(uid, names.NAMESPACE, uid, getattr(write, "requests", Resources()) + SLOT)
         match write:

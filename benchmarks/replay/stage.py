@@ -34,7 +34,7 @@ class Stage:
 
     @contextlib.asynccontextmanager
     async def running(self):
-        """Gives the seconds from the controller's start until it serves and has read every berth back."""
+        """Gives the seconds from the controller's start until it serves and has read every placement back."""
         port = free_port()
         runner = web.ServerRunner(web.Server(self.server.handle, handler_cancellation=True), shutdown_timeout=0.1)
         await runner.setup()

@@ -295,7 +295,7 @@ async def test_hold_that_a_preemption_has_cleared_comes_back(sandbox, controller
     await succeed(sandbox, "run")
 
 
-async def test_tasks_that_repel_each_other_take_turns_on_their_berth(sandbox, controller):
+async def test_tasks_that_repel_each_other_take_turns_on_their_placement(sandbox, controller):
     term = {"labelSelector": {"matchLabels": {names.PIPELINE_RUN: "run"}}, "topologyKey": HOSTNAME}
     affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
     tasks = (task(name, "1Gi", "src", seconds=0.3) for name in "xy")

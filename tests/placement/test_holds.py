@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, PODS, SLOT, Resources
-from moorage.placement.node.holds import Want, refit
+from moorage.placement.node.holds import Want, resize_holds
 
 amounts = st.fixed_dictionaries({"cpu": st.integers(0, 4), "memory": st.integers(0, 4)}).map(Resources)
 MODEL = Pod("m", "a", "m", SLOT)
@@ -24,7 +24,7 @@ def test_holds_add_up_to_what_is_wanted_and_free_and_then_stay_as_they_are(
     holds = [hold(f"old-{index}", size) for index, size in enumerate(sizes)]
     wants, free = [Want(wanted + SLOT * slots, MODEL, "", "default-scheduler")], free + SLOT * free_slots
 
-    changes = refit("n", holds, wants, free, slots=short, resizes=resizes, added=NOTHING)
+    changes = resize_holds("n", holds, wants, free, slots=short, resizes=resizes, added=NOTHING)
 
     resized = {write.pod: hold(write.pod.name, write.requests) for write in changes.resize}
     after = [resized.get(each, each) for each in holds if each not in changes.delete]
@@ -34,4 +34,4 @@ def test_holds_add_up_to_what_is_wanted_and_free_and_then_stay_as_they_are(
     )
     assert (min(slots, free_slots) if short else 0) <= len(after) <= free_slots
     assert resizes or not resized
-    assert not refit("n", after, wants, free, slots=short, resizes=resizes, added=NOTHING)
+    assert not resize_holds("n", after, wants, free, slots=short, resizes=resizes, added=NOTHING)

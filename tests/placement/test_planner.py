@@ -7,7 +7,7 @@ from moorage.model import names
 from moorage.model.autoscaling import Autoscaler, Verdict
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import SLOT
-from moorage.placement.settings import Placement, Settings
+from moorage.placement.settings import Settings, Strategy
 from moorage.placement.state.buckets import FEW
 from moorage.placement.state.view import BROKEN_WATCH_SECONDS
 from moorage.placement.timers import SECONDS, Timer
@@ -18,7 +18,7 @@ from tests.simulation.cases import size
 @pytest.mark.parametrize("nodes", [3, 4 * FEW])
 def test_packing_takes_the_fullest_node_that_fits(nodes):
     fleet = [node(f"n{i}", 64) for i in range(nodes)] + [node("snug", 9), node("short", 3)]
-    scene = Scene(fleet, [run(f"r{i}", (4, 60), at=i) for i in range(4)], placement=Placement.PACK)
+    scene = Scene(fleet, [run(f"r{i}", (4, 60), at=i) for i in range(4)], placement=Strategy.PACK)
     scene.world.run(10)
 
     places = [scene.bound(f"r{i}-t0")[1] for i in range(4)]
@@ -27,7 +27,7 @@ def test_packing_takes_the_fullest_node_that_fits(nodes):
 
 def test_runs_that_request_nothing_are_spread_even_when_packing():
     runs = [run(f"r{i}", (0, 60), at=i) for i in range(3)]
-    scene = Scene([node(f"n{i}", 16) for i in range(3)], runs, placement=Placement.PACK)
+    scene = Scene([node(f"n{i}", 16) for i in range(3)], runs, placement=Strategy.PACK)
     scene.world.run(10)
 
     assert len({scene.bound(f"r{i}-t0")[1] for i in range(3)}) == 3

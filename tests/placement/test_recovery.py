@@ -42,11 +42,11 @@ def test_new_leader_keeps_a_group_to_the_room_that_it_was_given():
     scene = Scene([node("n", 32)], [change(run("r", (12, 60), (12, 60), (1, 1), parallel=True), "t2", after=("t0",))])
     scene.simulation._other_pod(size(12), 10, node="n")
     scene.world.run(5)
-    [before] = scene.simulation.replica.planner.view.ledger.berths.values()
+    [before] = scene.simulation.replica.planner.view.ledger.placements.values()
     scene.simulation.crash(None)
     scene.world.run(30)
 
-    [after] = scene.simulation.replica.planner.view.ledger.berths.values()
+    [after] = scene.simulation.replica.planner.view.ledger.placements.values()
     assert after.need["memory"] == before.need["memory"] == size(20)["memory"]
 
 

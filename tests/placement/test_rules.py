@@ -12,7 +12,7 @@ from moorage.model.resources import NOTHING, SLOT
 from moorage.model.selectors import HOSTNAME, ZONE, Selector
 from moorage.model.storage import Capacity, StorageClass, Volume
 from moorage.model.tasks import Scratch
-from moorage.placement.settings import Placement
+from moorage.placement.settings import Strategy
 from moorage.placement.state.buckets import FEW
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.neighbours import Skew
@@ -38,16 +38,16 @@ def test_runs_are_spread_whatever_they_request(nodes):
 def test_runs_whose_later_tasks_would_clash_are_kept_apart_even_when_packing(rule):
     labels = ((names.PIPELINE_TASK, "t1"),)
     runs = [change(run(f"r{i}", (1, 2), (1, 20)), "t1", constraints=rule, labels=labels) for i in range(3)]
-    scene = Scene([node(name, 64) for name in "abc"], runs, placement=Placement.PACK)
+    scene = Scene([node(name, 64) for name in "abc"], runs, placement=Strategy.PACK)
     scene.world.run(12)
 
     assert sorted(places(scene, "t1", 3)) == ["a", "b", "c"]
 
 
 def test_run_without_rules_keeps_away_from_a_later_task_that_repels_it():
-    choosy = change(run("r0", (1, 10), (1, 20)), "t1", constraints=repelling("build"))
+    repellent = change(run("r0", (1, 10), (1, 20)), "t1", constraints=repelling("build"))
     plain = run("r1", (1, 30), at=2, labels=((names.PIPELINE_TASK, "build"),))
-    scene = Scene([node("a", 64), node("b", 64)], [choosy, plain], placement=Placement.PACK)
+    scene = Scene([node("a", 64), node("b", 64)], [repellent, plain], placement=Strategy.PACK)
     scene.world.run(15)
 
     assert scene.bound("r0-t1")[1] != scene.bound("r1-t0")[1]
@@ -132,7 +132,7 @@ def test_what_a_webhook_adds_to_the_first_pod_is_counted_for_the_later_ones():
     case = run("r", (2, 1), (17, 1))
     case.sidecar = size(2)
     case.predicted = tuple(replace(task, requests=task.requests - case.sidecar) for task in case.tasks)
-    scene = Scene([node("a", 16), node("b", 32)], [case], placement=Placement.PACK)
+    scene = Scene([node("a", 16), node("b", 32)], [case], placement=Strategy.PACK)
     scene.world.run(10)
 
     assert scene.bound("r-t0")[1] == scene.bound("r-t1")[1] == "b"
@@ -148,7 +148,7 @@ def test_run_starts_though_a_later_task_would_fit_nowhere_with_what_was_added_to
 
 
 def test_node_that_the_peak_would_fill_to_the_brim_is_the_last_choice():
-    scene = Scene([node("exact", 8), node("roomy", 9)], [run("r", (1, 1), (8, 1))], placement=Placement.PACK)
+    scene = Scene([node("exact", 8), node("roomy", 9)], [run("r", (1, 1), (8, 1))], placement=Strategy.PACK)
     scene.world.run(5)
 
     assert scene.bound("r-t0")[1] == "roomy"
@@ -157,7 +157,7 @@ def test_node_that_the_peak_would_fill_to_the_brim_is_the_last_choice():
 def test_task_of_unknown_size_gets_a_large_node():
     case = run("r", (1, 1), (12, 1))
     case.predicted = (case.tasks[0], replace(case.tasks[1], requests=NOTHING, unknown=("Its Task was not found.",)))
-    scene = Scene([node("a", 8), node("b", 32), node("c", 8)], [case], placement=Placement.PACK)
+    scene = Scene([node("a", 8), node("b", 32), node("c", 8)], [case], placement=Strategy.PACK)
     scene.world.run(10)
 
     assert scene.bound("r-t0")[1] == scene.bound("r-t1")[1] == "b"

@@ -9,7 +9,7 @@ from moorage.model.nodes import Node
 from moorage.model.resources import NOTHING, SLOT, Resources
 from moorage.model.selectors import HOSTNAME, ZONE
 from moorage.model.tasks import Access, Claim, Mode, Task
-from moorage.placement.settings import Placement, Settings
+from moorage.placement.settings import Settings, Strategy
 from tests.simulation.lengths import DEFAULT_TIMEOUT, Storage, cloud_storage, moment, task_length
 
 ARCH = "kubernetes.io/arch"
@@ -144,7 +144,7 @@ def mixed_case(rng):
         idle_hold=rng.choice([60, 600, 600]),
         overcommit=rng.choice([1, 1.5, 4, 4]),
         always_scout=rng.random() < 0.2,
-        placement=rng.choice(list(Placement)),
+        placement=rng.choice(list(Strategy)),
     )
     nodes = [random_node(rng, f"n{index}") for index in range(rng.choice([1, 2, 2, 3, 3, 4]))]
     shared = {(ns, name): _claim(rng, name) for ns in "ab" for name in ("cache", "tools")}

@@ -203,7 +203,7 @@ class Replica:
         fields = {"group": write.group, "shape": write.shape, "serves": str(write.run), "constraints": constraints}
         pod = self._own_pod("scout", Role.SCOUT, write, **fields)
         self.simulation.scheduler.repels[pod.uid] = lambda other: (
-            (write.repels_markers and other.group == write.group)
+            (write.repels_exclusion_pods and other.group == write.group)
             or (write.repels_anchors and other.role in (Role.ANCHOR, Role.ASSISTANT))
         )
         return self._create(pod, write)
@@ -256,7 +256,7 @@ class Replica:
         if anchor := self._anchor_of(write.group):
             self.world.remove("pods", anchor.uid)
 
-    def _nudge(self, write):
+    def _requeuepods(self, write):
         self.simulation.scheduler.wake()
 
     def _annotate(self, write):

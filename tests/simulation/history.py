@@ -131,7 +131,13 @@ class Simulation(Stage):
     def _check_planner(self):
         planner = self.replica.planner
         require(not any(each.work.faults for each in [*self.planners, planner]), "0: the planner raised an error")
-        kept = (planner.view.ledger.berths, planner.view.queue.waiters, planner.timers, planner.waits, planner.unsent)
+        kept = (
+            planner.view.ledger.placements,
+            planner.view.queue.waiting,
+            planner.timers,
+            planner.waits,
+            planner.unsent,
+        )
         require(not any(kept), f"0: the planner remembers runs that are over: {kept}")
         before = self.writes
         self.world.run(60)

@@ -54,7 +54,7 @@ def _withdraws_first(original, self):
 
 def _never_shrinks(original, *args, **named):
     changes = original(*args, **named)
-    return holds.Refit(changes.make, changes.restore, targets=changes.targets)
+    return holds.HoldChanges(changes.make, changes.restore, targets=changes.targets)
 
 
 def _marks_every_claim(original, view, state, claim, reconcile):
@@ -102,7 +102,7 @@ BUGS = {
     "no-early-hold": Bug(2, holding, "rivals", _returns([]), 186),
     "warning-ignored": Bug(2, cluster.Cluster, "apply", _deaf_to_warnings, 115),
     "withdrawals-uncovered": Bug(2, steps._Steps, "_change_holds", _withdraws_first, 1427),
-    "hold-never-shrinks": Bug(3, holding, "refit", _never_shrinks, 1),
+    "hold-never-shrinks": Bug(3, holding, "resize_holds", _never_shrinks, 1),
     "waits-in-silence": Bug(4, status, "wait_of", _returns(None), 3),
     "pods-kept-out-in-silence": Bug(4, kept_out, "_whose_hold", _returns(""), 84),
     "always-the-fullest-node": Bug(6, choice.Chooser, "_cost", _fullest_first, 12),

@@ -14,7 +14,7 @@ from moorage.controller.options import PAUSE_IMAGE, Autoscaling, Options
 from moorage.model import names
 from moorage.model.errors import InputError
 from moorage.model.tasks import Mode
-from moorage.placement.settings import Placement, Settings
+from moorage.placement.settings import Settings, Strategy
 
 if TYPE_CHECKING:
     import asyncio
@@ -50,7 +50,7 @@ def configured(
         ),
     ] = _DEFAULTS.overcommit,
     placement: Annotated[
-        Placement, Option(help="Spread runs over the nodes, or pack them so that nodes can be removed.")
+        Strategy, Option(help="Spread runs over the nodes, or pack them so that nodes can be removed.")
     ] = _DEFAULTS.placement,
     max_held_per_namespace: Annotated[
         str, Option(help="The most room to hold for one namespace, such as cpu=64,memory=256Gi.")

@@ -10,7 +10,7 @@ from moorage.controller.writer import Writer
 from moorage.kube.client import Client
 from moorage.model.errors import MoorageError
 from moorage.model.nodes import Node
-from moorage.placement.writes import Nudge
+from moorage.placement.writes import RequeuePods
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ async def probe_holds(client: Client, options: Options, mirror: Mirror, writer: 
             if not (matters and (node := probe_node(room.node for room in rooms if room.node))):
                 await asyncio.sleep(0.25)
                 continue
-            if answer := await _probe(client, options, node, writer, nudge=not cluster.deletion_wakes):
+            if answer := await _probe(client, options, node, writer, requeue_pods=not cluster.deletion_wakes):
                 log.info("the scheduler honours holds")
                 return
             failures = 0 if answer is None else failures + 1
@@ -46,13 +46,13 @@ async def probe_holds(client: Client, options: Options, mirror: Mirror, writer: 
         _trust_holds(mirror, True)
 
 
-async def _probe(client: Client, options: Options, node: Node, writer: Writer, nudge: bool) -> bool | None:
+async def _probe(client: Client, options: Options, node: Node, writer: Writer, requeue_pods: bool) -> bool | None:
     answer = None
     try:
         answer = await holds_are_honoured(client, options, node)
-        if nudge:
+        if requeue_pods:
             # The probe's hold may have had the pod slot that a pending pod lacked.
-            await writer.write(Nudge())
+            await writer.write(RequeuePods())
     except MoorageError as error:
         log.warning("holds not probed", extra={"error": str(error)})
     return answer

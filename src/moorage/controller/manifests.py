@@ -147,7 +147,7 @@ def add_own_rules(scout: Manifest, write: MakeScout) -> None:
     anchors = [{"key": names.ROLE, "operator": "In", "values": [Role.ANCHOR, Role.ASSISTANT]}]
     for applies, term in (
         (write.isolated, {"labelSelector": {"matchExpressions": others}, "namespaceSelector": {}}),
-        (write.repels_markers, {"labelSelector": {"matchLabels": {names.GROUP: write.group}}}),
+        (write.repels_exclusion_pods, {"labelSelector": {"matchLabels": {names.GROUP: write.group}}}),
         (write.repels_anchors, {"labelSelector": {"matchExpressions": anchors}, "namespaceSelector": {}}),
     ):
         if applies:
@@ -160,7 +160,7 @@ def as_tenant(pod: Manifest, model: Pod) -> Manifest:
     return {**pod, "metadata": {**pod["metadata"], "namespace": model.namespace}, "spec": {**pod["spec"], **account}}
 
 
-def nudge(options: Options) -> Manifest:
+def requeue_trigger(options: Options) -> Manifest:
     """Deleting any bound pod makes the scheduler retry. This one troubles no kubelet, and takes no node's last slot."""
     pod = pause_pod(options, Role.PROBE)
     pod["spec"]["nodeName"] = NO_SUCH_NODE

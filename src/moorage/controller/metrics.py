@@ -14,7 +14,7 @@ from moorage.controller.missed import slipped_past
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, Resources
 from moorage.placement.planner import Planner
-from moorage.placement.state.queue import Waiter
+from moorage.placement.state.queue import WaitingGroup
 
 _FAST = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1)
 _SLOW = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 900, 3600)
@@ -52,10 +52,10 @@ class Metrics:
         ProcessCollector(registry=registry)
         registry.register(self)
 
-    def count_wait(self, waiter: Waiter) -> None:
+    def count_wait(self, queued: WaitingGroup) -> None:
         """The pods' stamps cover a wait that began under another leader. They are rounded down to a second."""
-        by_stamps = max((time.time() - pod.created - 1 for pod in waiter.group.waiting), default=0)
-        self._wait_seconds.observe(max(time.monotonic() - waiter.since, by_stamps))
+        by_stamps = max((time.time() - pod.created - 1 for pod in queued.group.waiting), default=0)
+        self._wait_seconds.observe(max(time.monotonic() - queued.since, by_stamps))
 
     def _count_missed(self, pod: Pod) -> None:
         if self.planner and slipped_past(self._mirror, pod, self.planner.view.settings.take_over):
@@ -81,7 +81,7 @@ class Metrics:
         yield CounterMetricFamily("moorage_mispredictions", "Pods unlike their prediction.", mirror.runs.mispredictions)
         yield CounterMetricFamily("moorage_costly_runs", "Runs too costly to predict.", mirror.predictions.refusals)
         yield CounterMetricFamily("moorage_planner_errors", "Decisions that failed on a bug.", planner.work.faults)
-        yield GaugeMetricFamily("moorage_berths", "Groups that have a node.", len(planner.view.ledger.berths))
+        yield GaugeMetricFamily("moorage_berths", "Groups that have a node.", len(planner.view.ledger.placements))
         waiting = GaugeMetricFamily("moorage_waiting_groups", "Groups that wait now.", labels=["reason"])
         for reason, count in Tally(wait.reason for wait in planner.waits.values()).items():
             waiting.add_metric([reason], count)
@@ -106,7 +106,7 @@ def _waits_by_namespace(planner: Planner) -> Iterator[Metric]:
     view, now = planner.view, time.time()
     ages: dict[tuple[str, str], list[float]] = {}
     for id, wait in planner.waits.items():
-        group = (view.ledger.berths.get(id) or view.queue.waiters[id]).group
+        group = (view.ledger.placements.get(id) or view.queue.waiting[id]).group
         age = max((now - pod.created for pod in group.waiting), default=0)
         ages.setdefault((group.run.namespace, wait.reason), []).append(max(age, 0))
     labels = [_NAMESPACE, "reason"]
@@ -126,11 +126,13 @@ def _room_by_namespace(planner: Planner) -> Iterator[Metric]:
     for name in ledger.on_node:
         node = planner.view.cluster.node_state(name)
         left = node.held
-        for berth in sorted(ledger.on_node[name], key=lambda berth: berth.group.order):
-            share = left & berth.held & berth.unused(node)
+        for placement in sorted(ledger.on_node[name], key=lambda placement: placement.group.order):
+            share = left & placement.held & placement.unused(node)
             left -= share
-            held[berth.namespace] = held.get(berth.namespace, NOTHING) + share
-            idle[berth.namespace] = idle.get(berth.namespace, NOTHING) + (NOTHING if berth.group.pods else share)
+            held[placement.namespace] = held.get(placement.namespace, NOTHING) + share
+            idle[placement.namespace] = idle.get(placement.namespace, NOTHING) + (
+                NOTHING if placement.group.pods else share
+            )
     for state, rooms, whom in (("held", held, "later tasks"), ("idle", idle, "groups with no pod")):
         for resource, unit in (("cpu", "cores"), ("memory", "bytes")):
             help = f"The {resource} that is held for {whom}."
@@ -150,7 +152,7 @@ def _room(planner: Planner) -> Iterator[Metric]:
     for node in ledger.on_node:
         here = planner.view.cluster.node_state(node).held
         held += here
-        idle += here & Resources.total(berth.need for berth in ledger.on_node[node] if not berth.group.pods)
+        idle += here & Resources.total(placement.need for placement in ledger.on_node[node] if not placement.group.pods)
     for name, help, room in (
         ("moorage_held_room", "Room that holds keep, in cores, bytes or devices.", held),
         ("moorage_idle_room", "The part of it that is kept for groups with no pod.", idle),

@@ -134,4 +134,6 @@ async def _wake_scheduler(client: Client, namespace: str) -> None:
     if await kubernetes_minor(client) < DELETION_WAKES_FROM:
         # Without it the scheduler still tries again, within five minutes.
         with contextlib.suppress(ApiError):
-            await client.delete(path_of(await client.create(manifests.nudge(Options(namespace=namespace)))), grace=0)
+            await client.delete(
+                path_of(await client.create(manifests.requeue_trigger(Options(namespace=namespace)))), grace=0
+            )

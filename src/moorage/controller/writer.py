@@ -114,8 +114,8 @@ class Writer:
                 await self.delete_pod(write.pod, write.if_unchanged)
             case w.DeleteAnchor():
                 await self._delete(path("v1", "pods", write.namespace, names.anchor_name(write.group)), {})
-            case w.Nudge():
-                await self.delete_pod(await self.create_pod(manifests.nudge(options)))
+            case w.RequeuePods():
+                await self.delete_pod(await self.create_pod(manifests.requeue_trigger(options)))
             case w.Annotate():
                 await self._annotate(write.run, manifests.wait_notes(write, time.time()))
             case w.Wake():

@@ -1,1 +1,1 @@
-"""Groups, peaks, fit and the next step for a berth. No I/O."""
+"""Every decision: groups, peaks, fit, who waits, and what to write next. No I/O."""

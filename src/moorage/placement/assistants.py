@@ -24,14 +24,16 @@ def reconcile_assistant(view: View, pod: Pod, state: RunState | None, reconcile:
             reconcile.writes.append(_let_go(view, pod, state))
         return
     group = next((group for group in state.groups if serves(pod, group)), None)
-    berth = view.ledger.berths.get(group.id) if group else None
+    placement = view.ledger.placements.get(group.id) if group else None
     is_followed = any(task.steered for task in state.pods)
-    if berth and berth.group.anchor == pod and not is_repelled(view, pod, berth):
+    if placement and placement.group.anchor == pod and not is_repelled(view, pod, placement):
         return  # Its node's reconcile takes it back.
     # One of a parked group keeps no room either, unless a task follows it.
-    if berth and berth.phase.has(Has.OLD_ANCHOR if is_followed else Has.HOLD):
-        node = view.cluster.node_state(berth.node)
-        is_misplaced = pod.pinned != node.hostname or is_repelled(view, pod, berth) or view.is_in_the_way(pod, berth)
+    if placement and placement.phase.has(Has.OLD_ANCHOR if is_followed else Has.HOLD):
+        node = view.cluster.node_state(placement.node)
+        is_misplaced = (
+            pod.pinned != node.hostname or is_repelled(view, pod, placement) or view.is_in_the_way(pod, placement)
+        )
         reconcile.writes += [DeletePod(pod)] if is_misplaced and not pod.gated else []
     elif state.mode is Mode.DISABLED or not view.settings.take_over or is_followed:
         reconcile.writes += [_let_go(view, pod, state)] if pod.gated else []

@@ -85,7 +85,7 @@ class Awaited:
 def _runs_under_way(view: View) -> list[_Run]:
     """Those that have a node, or a task that runs, whoever has placed it."""
     cluster = view.cluster
-    runs = {berth.group.run.uid: _Run(berth.group.run) for berth in view.ledger.berths.values()}
+    runs = {placement.group.run.uid: _Run(placement.group.run) for placement in view.ledger.placements.values()}
     for pod in (pod for node in cluster.nodes.values() for pod in node.pods.values()):
         record = cluster.runs.get(cluster.root_of(pod.owner))
         if record and pod.role is Role.TASK and pod.node and not pod.ending:

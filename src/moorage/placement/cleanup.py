@@ -14,7 +14,7 @@ from moorage.placement.writes import DeletePod, Ungate, Wake
 
 def clean_up(view: View, state: RunState, reconcile: Reconcile) -> None:
     _clear_pods(view, state, reconcile)
-    strays = (anchor for anchor in state.anchors if anchor.group not in view.ledger.berths and not anchor.deleting)
+    strays = (anchor for anchor in state.anchors if anchor.group not in view.ledger.placements and not anchor.deleting)
     reconcile.writes += map(DeletePod, strays)
     _wake_task_runs(view, state, reconcile)
     _take_back_assistants(view, state, reconcile)
@@ -31,7 +31,7 @@ def clear_probe(view: View, uid: str, reconcile: Reconcile) -> None:
 def _clear_pods(view: View, state: RunState, reconcile: Reconcile) -> None:
     runs = view.cluster.runs
     ungrouped = {pod.uid for pod in state.ungrouped}
-    placed = {pod.uid for berth in view.ledger.of_run[state.run.uid] for pod in berth.group.pods}
+    placed = {pod.uid for placement in view.ledger.of_run[state.run.uid] for pod in placement.group.pods}
     # A pod whose run has not been seen yet may turn out to be in a group.
     is_unseen = state.run.kind == UNKNOWN_KIND and any(pod.gated for pod in state.ungrouped)
     awaits_its_run = view.wait_for_cache(state.run, is_unseen, reconcile)
@@ -72,14 +72,14 @@ def _take_back_assistants(view: View, state: RunState, reconcile: Reconcile) -> 
     if not view.settings.take_over or any(pod.steered for pod in state.pods):
         return
     for group in state.groups:
-        waiter = view.queue.waiters.get(group.id)
+        queued = view.queue.waiting.get(group.id)
         keys = dict.fromkeys((pod.namespace, name) for pod in group.waiting for name in pod.claims)
         for key in keys:
             locks_out = key in cluster.claims and cluster.claims[key].access is Access.ONE_POD
             others = (pod for pod in cluster.claim_holders[key] if pod.role is Role.OTHER and is_assistant(pod.labels))
             for pod in (pod for pod in others if cluster.run_of_assistant(pod) == state.run.uid):
                 reconcile.poll(reconcile.wall)
-                if reconcile.lasted(Timer.BLOCKED, locks_out or (waiter and not waiter.viable), pod.uid):
+                if reconcile.lasted(Timer.BLOCKED, locks_out or (queued and not queued.viable), pod.uid):
                     reconcile.writes.append(DeletePod(pod))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from moorage.model.pods import Role
 from moorage.placement.reasons import Reason
 from moorage.placement.reconcile import Reconcile
-from moorage.placement.state.ledger import Berth
+from moorage.placement.state.ledger import Placement
 from moorage.placement.state.view import View
 from moorage.placement.writes import (
     Failure,
@@ -23,12 +23,12 @@ from moorage.placement.writes import (
 def adapt(view: View, failure: Failure, reconcile: Reconcile) -> None:
     write, said = failure.write, f"The API server said: {failure.message}"
 
-    def warn(berths: Iterable[Berth], reason: Reason, what: str) -> None:
-        for run in {berth.group.run.uid: berth.group.run for berth in berths}.values():
+    def warn(placements: Iterable[Placement], reason: Reason, what: str) -> None:
+        for run in {placement.group.run.uid: placement.group.run for placement in placements}.values():
             reconcile.tell_once(Record(run, reason, f"{what} {said}"))
 
-    def berths_of(write: Nominate | Ungate) -> list[Berth]:
-        return [berth for berth in view.ledger.on_node[write.node] if write.pod.uid in berth.group.task_of]
+    def placements_of(write: Nominate | Ungate) -> list[Placement]:
+        return [placement for placement in view.ledger.on_node[write.node] if write.pod.uid in placement.group.task_of]
 
     if isinstance(write, MakeAnchor):
         _anchor_failed(view, write, failure, said, reconcile)
@@ -45,7 +45,7 @@ def adapt(view: View, failure: Failure, reconcile: Reconcile) -> None:
         case Nominate() if write.node and write.pod.role is not Role.HOLD:
             reconcile.deny(Nominate, write.pod.uid)
             what = f"Pod {write.pod.name} goes to node {write.node} without a nomination, so its room is not kept."
-            warn(berths_of(write), Reason.ROOM_NOT_HELD, what)
+            warn(placements_of(write), Reason.ROOM_NOT_HELD, what)
         case MakeHold() | Nominate() if write.node:
             reconcile.deny(MakeHold, write.node)
             warn(
@@ -58,7 +58,7 @@ def adapt(view: View, failure: Failure, reconcile: Reconcile) -> None:
             what = (
                 f"Pod {write.pod.name} is scheduled without a selector for node {write.node}, so it may run elsewhere."
             )
-            warn(berths_of(write), Reason.NOT_PINNED, what)
+            warn(placements_of(write), Reason.NOT_PINNED, what)
 
 
 def _anchor_failed(view: View, write: MakeAnchor, failure: Failure, said: str, reconcile: Reconcile) -> None:

@@ -18,7 +18,7 @@ from moorage.placement.facts import Fact
 from moorage.placement.reasons import Reason
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.fit import Needs, is_kept_out, lacks_room, misfit
-from moorage.placement.state.ledger import Berth
+from moorage.placement.state.ledger import Placement
 from moorage.placement.state.view import View
 from moorage.placement.state.volumes import topology
 from moorage.placement.timers import Timer
@@ -32,12 +32,12 @@ FOR_A_POD = "pod-"
 def reconcile_kept_out(view: View, reconcile: Reconcile) -> Awaited:
     """Returns the pods that are to be let in."""
     cluster, kept_out, awaited = view.cluster, list[tuple[Pod, str]](), Awaited(view, reconcile)
-    if cluster.pending and view.ledger.berths:
+    if cluster.pending and view.ledger.placements:
         for shape in cluster.pending:
             pods = [pod for pod in cluster.pending[shape] if pod.role in (Role.OTHER, Role.TASK) and lacks_room(pod)]
             holders = _holders(view, pods[0]) if pods else {}
             message = _whose_hold(holders)
-            runs = {berth.group.run.uid for berths in holders.values() for berth in berths}
+            runs = {placement.group.run.uid for placements in holders.values() for placement in placements}
             for pod in pods:
                 if pod.role is Role.OTHER and (holders or pod.uid in view.awaited):
                     awaited.consider(pod, runs)
@@ -50,7 +50,7 @@ def reconcile_kept_out(view: View, reconcile: Reconcile) -> Awaited:
     return awaited
 
 
-def _holders(view: View, pod: Pod) -> dict[str, list[Berth]]:
+def _holders(view: View, pod: Pod) -> dict[str, list[Placement]]:
     """The nodes that would take the pod but for their holds, each with the groups whose room that is."""
     needs, found = Needs(frozenset([pod.constraints])), {}
     for name in view.ledger.on_node:
@@ -58,14 +58,19 @@ def _holders(view: View, pod: Pod) -> dict[str, list[Berth]]:
         promised = Resources.total(other.demand for other in node.pods.values() if other.gated)
         if (node.holds or promised) and is_kept_out(pod, node, node.free, promised) and not misfit(node, needs):
             found[name] = [
-                berth for berth in view.ledger.on_node[name] if berth.held and berth.priority >= pod.priority
+                placement
+                for placement in view.ledger.on_node[name]
+                if placement.held and placement.priority >= pod.priority
             ]
-    return {name: berths for name, berths in found.items() if berths}
+    return {name: placements for name, placements in found.items() if placements}
 
 
-def _whose_hold(holders: dict[str, list[Berth]]) -> str:
-    for name, berths in holders.items():
-        runs = listing("run", [str(berth.group.run) for berth in sorted(berths, key=lambda berth: berth.group.order)])
+def _whose_hold(holders: dict[str, list[Placement]]) -> str:
+    for name, placements in holders.items():
+        runs = listing(
+            "run",
+            [str(placement.group.run) for placement in sorted(placements, key=lambda placement: placement.group.order)],
+        )
         return (
             f"Node {name} has room for this pod, but Moorage holds it for later tasks of {runs}. "
             f'If a task of such a run waits for this pod, annotate that run with {names.HOLD}: "false".'
@@ -97,7 +102,7 @@ def _next_scout(
     cluster = view.cluster
     namespace = scouts[0].serves.partition("/")[0] if scouts else ""
     pod = pending or cluster.in_namespace.ids(namespace).get(group.removeprefix(FOR_A_POD))
-    if pod is None or not view.ledger.berths or reconcile.is_denied(MakeScout, group):
+    if pod is None or not view.ledger.placements or reconcile.is_denied(MakeScout, group):
         return None
     served = RunRecord(pod.uid, "Pod", pod.namespace, pod.name or pod.uid)
     tolerations = (scouts[0] if scouts else pod).constraints.tolerations

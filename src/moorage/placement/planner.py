@@ -28,20 +28,20 @@ from moorage.placement.settings import Settings
 from moorage.placement.state.changes import Changes
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.groups import GroupState, in_turns
-from moorage.placement.state.ledger import Berth, Booking
-from moorage.placement.state.queue import Waiter
+from moorage.placement.state.ledger import Assignment, Placement
+from moorage.placement.state.queue import WaitingGroup
 from moorage.placement.state.runs import Runs
 from moorage.placement.state.view import View
 from moorage.placement.status import update_status
 from moorage.placement.timers import SECONDS, Started, Timer
 from moorage.placement.triggers import keys_for
 from moorage.placement.workqueue import Key, Kind, WorkQueue
-from moorage.placement.writes import Batch, DeleteAnchor, Failure, MakeAnchor, Notify, Nudge, Outcome, Record
+from moorage.placement.writes import Batch, DeleteAnchor, Failure, MakeAnchor, Notify, Outcome, Record, RequeuePods
 
 OFFER_PAUSE = 50e-6
 """Seconds of rest for each pair of a waiting group and a node that was tried, which bounds the share of that work."""
-NUDGE_PAUSE = 0.25
-"""A nudge makes the scheduler try every pending pod, so one serves all the nodes that ask within this time."""
+REQUEUE_PAUSE = 0.25
+"""A requeue makes the scheduler try every pending pod, so one serves all the nodes that ask within this time."""
 EXPIRE_EVERY = 300.0
 
 Clock = Callable[[], float]
@@ -60,18 +60,18 @@ class Planner:
         self.unsent: dict[str, list[Record]] = {}
         """Events, by run."""
         self.on_reconcile: Callable[[Kind, float], None] = lambda kind, seconds: None
-        self.on_admit: Callable[[Waiter], None] = lambda waiter: None
+        self.on_admit: Callable[[WaitingGroup], None] = lambda queued: None
         self._runs, self._clock, self._wall_clock = runs, clock, wall_clock
         self._newest_stamp, self._least_offset = 0.0, -math.inf
         self._outlived = outlived(cluster, wall_clock())
         self._to_offer: dict[str, None] = {}
-        self._next_offer = self._next_nudge = -math.inf
-        self._owes_nudge, self._taking_over = False, True
+        self._next_offer = self._next_requeue = -math.inf
+        self._owes_requeue, self._taking_over = False, True
         self._reconcilers: dict[Kind, Callable[[str, Reconcile], None]] = {
             Kind.GROUP: self._reconcile_group,
             Kind.NODE: self._reconcile_node,
             Kind.ASSISTANT: self._reconcile_assistant,
-            Kind.NUDGE: self._nudge,
+            Kind.REQUEUE: self._requeue,
             Kind.CLEAN_UP: self._clean_up,
             Kind.STATUS: self._update_status,
             Kind.KEPT_OUT: self._reconcile_kept_out,
@@ -101,8 +101,8 @@ class Planner:
     def finished(self, batch: Batch, failure: Failure | None) -> None:
         """Takes the outcome of a batch. The answers to its writes must be in the cluster's view by now."""
         self.work.end_writes(batch.key, succeeded=failure is None)
-        if batch.nudge or (failure and isinstance(failure.write, Nudge)):
-            self._ask_for_nudge()
+        if batch.requeue_pods or (failure and isinstance(failure.write, RequeuePods)):
+            self._ask_for_requeue()
         made = batch.writes[: batch.writes.index(failure.write)] if failure else batch.writes
         refused = [failure.write] if failure and failure.outcome is not Outcome.UNSURE else []
         reconcile = self._begin()
@@ -134,12 +134,12 @@ class Planner:
         self.facts = {key: until for key, until in self.facts.items() if until > reconcile.now}
 
     def _in_order(self, kind: Kind) -> list[str]:
-        names, waiters = self.work.due(kind), self.view.queue.waiters
+        names, in_queue = self.work.due(kind), self.view.queue.waiting
         if kind is not Kind.GROUP:
             return names
         placed = self.view.ledger.in_namespace
-        waiting = in_turns((waiters[id].group for id in names if id in waiters), lambda name: len(placed.ids(name)))
-        return [id for id in names if id not in waiters] + [group.id for group in waiting]
+        waiting = in_turns((in_queue[id].group for id in names if id in in_queue), lambda name: len(placed.ids(name)))
+        return [id for id in names if id not in in_queue] + [group.id for group in waiting]
 
     def _reconcile(self, batches: list[Batch], kind: Kind, name: str) -> None:
         key = (kind, name)
@@ -153,9 +153,9 @@ class Planner:
         self.on_reconcile(kind, self._clock() - reconcile.now)
         if reconcile.writes:
             self.work.begin_writes(key)
-            batches.append(Batch(key, tuple(reconcile.writes), reconcile.nudge))
-        elif reconcile.nudge:
-            self._ask_for_nudge()
+            batches.append(Batch(key, tuple(reconcile.writes), reconcile.requeue_pods))
+        elif reconcile.requeue_pods:
+            self._ask_for_requeue()
 
     def _remember(self, reconcile: Reconcile) -> None:
         for entry in reconcile.backoffs:
@@ -167,7 +167,7 @@ class Planner:
             self.unsent.setdefault(event.run.uid, []).append(event)
             self.work.add(Kind.STATUS, event.run.uid)
         for id, wait in reconcile.waits.items():
-            place = self.view.ledger.berths.get(id) or self.view.queue.waiters[id]
+            place = self.view.ledger.placements.get(id) or self.view.queue.waiting[id]
             if wait != self.waits.pop(id, None):
                 self.work.add(Kind.STATUS, place.group.run.uid)
             if wait:
@@ -190,8 +190,8 @@ class Planner:
             self.view.search.node_changed(name)
         for key in keys_for(self.view, cluster.changes):
             self.work.add(*key)
-        if self.view.ledger.berths and (cluster.changes.pending or cluster.changes.more_pending):
-            self.work.add_at((Kind.KEPT_OUT, ""), self._clock() + NUDGE_PAUSE)
+        if self.view.ledger.placements and (cluster.changes.pending or cluster.changes.more_pending):
+            self.work.add_at((Kind.KEPT_OUT, ""), self._clock() + REQUEUE_PAUSE)
         cluster.changes = Changes()
 
     def _count_spare(self, name: str) -> None:
@@ -202,7 +202,7 @@ class Planner:
         if busy or node.holds:
             self.work.add(Kind.NODE, name)
         only_fuller = not busy and before is not None and spare != before and spare.fits(before)
-        if view.queue.waiters and not only_fuller:
+        if view.queue.waiting and not only_fuller:
             self._to_offer[name] = None
             self.work.add_at((Kind.OFFER, ""), self._next_offer)
 
@@ -226,53 +226,57 @@ class Planner:
         ledger, queue = self.view.ledger, self.view.queue
         state = self._runs.state(root)
         groups = {group.id: group for group in state.groups} if state else {}
-        orphans = [berth for berth in ledger.of_run[root] if berth.group.id not in groups]
+        orphans = [placement for placement in ledger.of_run[root] if placement.group.id not in groups]
         for group in groups.values():
-            if berth := ledger.berths.get(group.id):
-                ledger.put(replace(berth, group=group))
-            elif booking := ledger.read_back(group, self._taking_over) or _inherited(group, orphans):
-                self._book(group, booking)
+            if placement := ledger.placements.get(group.id):
+                ledger.put(replace(placement, group=group))
+            elif assignment := ledger.read_back(group, self._taking_over) or _inherited(group, orphans):
+                self._assign(group, assignment)
             elif group.waiting:
-                waiter = queue.waiters.get(group.id)
-                queue.put(replace(waiter, group=group) if waiter else Waiter(group, self._clock()))
+                queued = queue.waiting.get(group.id)
+                queue.put(replace(queued, group=group) if queued else WaitingGroup(group, self._clock()))
                 self.work.add(Kind.GROUP, group.id)
-        for berth in orphans:
-            if any(berth.group.overlaps(group) for group in groups.values()):
-                self._forget(berth.group.id)
-                self.work.add(Kind.NODE, berth.node)
+        for placement in orphans:
+            if any(placement.group.overlaps(group) for group in groups.values()):
+                self._forget(placement.group.id)
+                self.work.add(Kind.NODE, placement.node)
             else:
-                ledger.put(replace(berth, group=berth.group.ended(state)))
-        for waiter in queue.of_run[root]:
-            if not (waiter.group.id in groups and groups[waiter.group.id].waiting):
-                self._forget(waiter.group.id)
-        for berth in ledger.of_run[root]:
-            self.work.add(Kind.NODE, berth.node)
+                ledger.put(replace(placement, group=placement.group.ended(state)))
+        for queued in queue.of_run[root]:
+            if not (queued.group.id in groups and groups[queued.group.id].waiting):
+                self._forget(queued.group.id)
+        for placement in ledger.of_run[root]:
+            self.work.add(Kind.NODE, placement.node)
         for pod in self.view.cluster.assistants_in(root):
             self.work.add(Kind.ASSISTANT, pod.uid)
         self.work.add(Kind.CLEAN_UP, root)
         self.work.add(Kind.STATUS, root)
 
-    def _book(self, group: GroupState, booking: Booking) -> None:
-        view, node = self.view, self.view.cluster.node_state(booking.node)
+    def _assign(self, group: GroupState, assignment: Assignment) -> None:
+        view, node = self.view, self.view.cluster.node_state(assignment.node)
         # The node's own reconcile comes next, and keeps the timers.
-        berth = derive(view, booking, group, self._begin())
+        placement = derive(view, assignment, group, self._begin())
         self._forget(group.id)
         self.backoffs.clear(Attempt.AUTOSCALER, group.id)
-        view.ledger.put(berth)
+        view.ledger.put(placement)
         view.count_room(node)
         # Its tasks may repel the assistants that are there.
-        self._review_assistants(view.ledger.on_node[node.name] if group.id in view.ledger.choosy else [berth])
+        self._review_assistants(
+            view.ledger.on_node[node.name] if group.id in view.ledger.with_affinity_rules else [placement]
+        )
 
-    def _review_assistants(self, berths: list[Berth]) -> None:
-        for pod in (pod for berth in berths for pod in self.view.cluster.assistants_in(berth.group.run.uid)):
+    def _review_assistants(self, placements: list[Placement]) -> None:
+        for pod in (
+            pod for placement in placements for pod in self.view.cluster.assistants_in(placement.group.run.uid)
+        ):
             self.work.add(Kind.ASSISTANT, pod.uid)
 
     def _forget(self, id: str) -> None:
         """Takes a group out of the ledger or the queue. Its own key then removes any scout."""
-        if berth := self.view.ledger.berths.get(id):
-            self.view.ledger.remove(berth)
-        elif waiter := self.view.queue.waiters.get(id):
-            self.view.queue.remove(waiter)
+        if placement := self.view.ledger.placements.get(id):
+            self.view.ledger.remove(placement)
+        elif queued := self.view.queue.waiting.get(id):
+            self.view.queue.remove(queued)
         self.waits.pop(id, None)
         self.view.unanswered_anchors.discard(id)
         if id in self.view.cluster.scouts or (Kind.GROUP, id) in self.timers:
@@ -280,37 +284,39 @@ class Planner:
 
     def _reconcile_group(self, id: str, reconcile: Reconcile) -> None:
         view = self.view
-        if waiter := view.queue.waiters.get(id):
-            self._current(waiter.group.run.uid)
-        if berth := view.ledger.berths.get(id):
-            self.work.add(Kind.NODE, berth.node)
+        if queued := view.queue.waiting.get(id):
+            self._current(queued.group.run.uid)
+        if placement := view.ledger.placements.get(id):
+            self.work.add(Kind.NODE, placement.node)
         elif id.startswith(FOR_A_POD):
             self.work.add(Kind.KEPT_OUT)
-        elif id not in view.queue.waiters:
+        elif id not in view.queue.waiting:
             dismiss_scouts(view, id, reconcile)
-        elif isinstance(outcome := admit(view, waiter := view.queue.waiters[id], reconcile), Booking):
-            self._book(waiter.group, outcome)
-            self.on_admit(waiter)
+        elif isinstance(outcome := admit(view, queued := view.queue.waiting[id], reconcile), Assignment):
+            self._assign(queued.group, outcome)
+            self.on_admit(queued)
             reconcile.timers.clear()
         else:
             view.queue.put(outcome)
 
     def _reconcile_node(self, name: str, reconcile: Reconcile) -> None:
         view = self.view
-        for root in dict.fromkeys(berth.group.run.uid for berth in view.ledger.on_node[name]):
+        for root in dict.fromkeys(placement.group.run.uid for placement in view.ledger.on_node[name]):
             self._current(root)
-        for berth in sorted(view.ledger.on_node[name], key=lambda berth: berth.group.order):
-            if not (derived := derive(view, berth.booking, berth.group, reconcile, berth.lacks)).is_like(berth):
+        for placement in sorted(view.ledger.on_node[name], key=lambda placement: placement.group.order):
+            if not (derived := derive(view, placement.assignment, placement.group, reconcile, placement.lacks)).is_like(
+                placement
+            ):
                 view.ledger.put(derived)
                 self._review_assistants([derived])
-        for berth in reconcile_node(view, view.cluster.node_state(name), reconcile):
-            self._forget(berth.group.id)
-            view.cluster.touch_run(berth.group.run.uid)
-            # It may be booked here again at once. With its old timers it would then leave again, without end.
-            reconcile.stop_timers(berth.group.id)
+        for placement in reconcile_node(view, view.cluster.node_state(name), reconcile):
+            self._forget(placement.group.id)
+            view.cluster.touch_run(placement.group.run.uid)
+            # It may be assigned here again at once. With its old timers it would then leave again, without end.
+            reconcile.stop_timers(placement.group.id)
         for id, lack in reconcile.lacks.items():
-            if lack is not view.ledger.berths[id].lacks:
-                view.ledger.put(replace(view.ledger.berths[id], lacks=lack))
+            if lack is not view.ledger.placements[id].lacks:
+                view.ledger.put(replace(view.ledger.placements[id], lacks=lack))
         view.promised.pop(name, None)
         if reconcile.promised:
             view.promised[name] = reconcile.promised
@@ -340,14 +346,14 @@ class Planner:
         for reach in answers.keys() - awaited.asked.keys():
             del answers[reach]
 
-    def _ask_for_nudge(self) -> None:
-        self._owes_nudge = True
-        self.work.add(Kind.NUDGE)
+    def _ask_for_requeue(self) -> None:
+        self._owes_requeue = True
+        self.work.add(Kind.REQUEUE)
 
-    def _nudge(self, _: str, reconcile: Reconcile) -> None:
-        if self._owes_nudge and reconcile.reached(self._next_nudge):
-            self._owes_nudge, self._next_nudge = False, reconcile.now + NUDGE_PAUSE
-            reconcile.writes.append(Nudge())
+    def _requeue(self, _: str, reconcile: Reconcile) -> None:
+        if self._owes_requeue and reconcile.reached(self._next_requeue):
+            self._owes_requeue, self._next_requeue = False, reconcile.now + REQUEUE_PAUSE
+            reconcile.writes.append(RequeuePods())
 
     def _clean_up(self, root: str, reconcile: Reconcile) -> None:
         self._current(root)
@@ -366,6 +372,9 @@ class Planner:
             update_status(self.view.cluster, state, self.waits, reconcile)
 
 
-def _inherited(group: GroupState, orphans: list[Berth]) -> Booking | None:
+def _inherited(group: GroupState, orphans: list[Placement]) -> Assignment | None:
     """When a new pod shows that two groups are one, the new group stays where the old one was."""
-    return next((Booking(berth.node) for berth in orphans if berth.tasks and berth.group.overlaps(group)), None)
+    return next(
+        (Assignment(placement.node) for placement in orphans if placement.tasks and placement.group.overlaps(group)),
+        None,
+    )

@@ -50,7 +50,7 @@ class Reconcile:
         self.facts: Facts = {}
         self.timers: Started = {}
         """Those that go on. A timer that a reconcile does not ask about is stopped."""
-        self.nudge = False
+        self.requeue_pods = False
         """Whether the scheduler must try its pending pods again after the writes."""
         self.requeue_at = math.inf
 

@@ -54,7 +54,7 @@ def release_steps(cluster: Cluster) -> list[Step]:
     holds = [pod for node in cluster.nodes.values() for pod in node.holds.values()]
     return [
         *(_step(Action.DELETE, pod) for pod in _oldest_first([*scouts, *anchors, *cluster.probes.values()])),
-        *_Placement(cluster, _oldest_first(pod for pod in owned if pod.role is Role.TASK)).steps(),
+        *_Release(cluster, _oldest_first(pod for pod in owned if pod.role is Role.TASK)).steps(),
         *(_step(Action.DELETE, pod) for pod in _oldest_first(holds)),
         *(Step(Action.CLEAR, r.kind, r.namespace, r.name, r.uid) for r in cluster.runs.values() if r.waiting),
     ]
@@ -72,7 +72,7 @@ def _waits(pod: Pod) -> bool:
     return pod.live and not (pod.node or pod.deleting)
 
 
-class _Placement:
+class _Release:
     """Keeps together the pods that share a claim or an assistant. A pin is for good, so it needs a node that suits."""
 
     def __init__(self, cluster: Cluster, tasks: list[Pod]) -> None:

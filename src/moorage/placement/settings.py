@@ -9,7 +9,7 @@ from moorage.model.selectors import ANYWHERE, Selector
 from moorage.model.tasks import Mode
 
 
-class Placement(StrEnum):
+class Strategy(StrEnum):
     SPREAD = "spread"
     PACK = "pack"
 
@@ -24,7 +24,7 @@ class Settings(Struct, frozen=True):
     namespace_hold: dict[str, int] = {}
     """The most that is kept for the runs of one namespace."""
     namespaces: Selector = ANYWHERE
-    placement: Placement = Placement.SPREAD
+    placement: Strategy = Strategy.SPREAD
     take_over: bool = False
     """Whether runs that Tekton gives an Affinity Assistant are placed too."""
 

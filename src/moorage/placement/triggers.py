@@ -31,22 +31,22 @@ def keys_for(view: View, changes: Changes) -> Iterator[Key]:
         yield from ((Kind.NODE, node.name) for node in lenders if node.holds and size.fits(node.free))
     for namespace in changes.occupants:
         # A spread constraint counts the pods on other nodes too.
-        yield from ((Kind.NODE, berth.node) for berth in view.ledger.spread_out[namespace])
+        yield from ((Kind.NODE, placement.node) for placement in view.ledger.spread_out[namespace])
     for namespace in changes.kept:
         # Its groups share a ceiling, so what one no longer needs may be kept for another.
         if view.settings.namespace_hold or quota_ceiling(view.cluster, namespace):
             capped = (b for b in view.ledger.in_namespace[namespace] if b.need != b.group.peak(b.tasks))
-            yield from ((Kind.NODE, berth.node) for berth in capped)
+            yield from ((Kind.NODE, placement.node) for placement in capped)
     for namespace in changes.namespaces:
         yield from ((Kind.ASSISTANT, uid) for uid, pod in view.cluster.assistants.items() if pod.namespace == namespace)
-        for berth in view.ledger.in_namespace[namespace]:
-            yield Kind.SYNC, view.cluster.touch_run(berth.group.run.uid)
+        for placement in view.ledger.in_namespace[namespace]:
+            yield Kind.SYNC, view.cluster.touch_run(placement.group.run.uid)
     if changes.nodes or changes.surroundings or changes.namespaces:
-        for waiter in view.queue.waiters.values():
-            if waiter.group.run.namespace in changes.namespaces:
-                yield Kind.SYNC, view.cluster.touch_run(waiter.group.run.uid)
-            elif changes.surroundings or (changes.nodes and not waiter.ready):
-                yield Kind.GROUP, waiter.group.id
+        for queued in view.queue.waiting.values():
+            if queued.group.run.namespace in changes.namespaces:
+                yield Kind.SYNC, view.cluster.touch_run(queued.group.run.uid)
+            elif changes.surroundings or (changes.nodes and not queued.ready):
+                yield Kind.GROUP, queued.group.id
 
 
 def _for_assistant(view: View, uid: str) -> Iterator[Key]:
@@ -54,14 +54,14 @@ def _for_assistant(view: View, uid: str) -> Iterator[Key]:
     yield Kind.ASSISTANT, uid
     if (pod := cluster.assistants.get(uid)) and pod.gated:
         root = cluster.run_of_assistant(pod)
-        yield from ((Kind.GROUP, waiter.group.id) for waiter in view.queue.of_run[root])
-        yield from ((Kind.NODE, berth.node) for berth in view.ledger.of_run[root])
+        yield from ((Kind.GROUP, queued.group.id) for queued in view.queue.of_run[root])
+        yield from ((Kind.NODE, placement.node) for placement in view.ledger.of_run[root])
 
 
 def _for_claim(view: View, key: ClaimKey) -> Iterator[Key]:
     cluster = view.cluster
     yield from ((Kind.GROUP, id) for id in view.queue.next_for(key))
-    yield from ((Kind.NODE, berth.node) for berth in view.ledger.with_claim[key] + view.ledger.waiting_for[key])
+    yield from ((Kind.NODE, placement.node) for placement in view.ledger.with_claim[key] + view.ledger.waiting_for[key])
     yield from ((Kind.NODE, pod.node) for pod in cluster.claim_holders[key] if pod.group and pod.node)
     yield from ((Kind.ASSISTANT, pod.uid) for pod in cluster.claim_holders[key] if pod.role is Role.ASSISTANT)
     if (claim := cluster.claims.get(key)) and (owner := cluster.runs.get(claim.owner)) and owner.done:

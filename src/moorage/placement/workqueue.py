@@ -25,7 +25,7 @@ class Kind(StrEnum):
     KEPT_OUT = "kept-out"  # Look after the pods that holds keep waiting.
     ASSISTANT = "assistant"
     PROBE = "probe"
-    NUDGE = "nudge"  # Make the scheduler try its pending pods again.
+    REQUEUE = "nudge"  # Make the scheduler try its pending pods again.
     EXPIRE = "expire"  # Forget old back-offs and facts.
 
 

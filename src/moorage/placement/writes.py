@@ -28,7 +28,7 @@ class MakeScout(Struct, frozen=True):
     affinity: str = ""
     """As JSON, without the selector."""
     isolated: bool = False
-    repels_markers: bool = False
+    repels_exclusion_pods: bool = False
     repels_anchors: bool = False
     keeps_node: bool = False
     """Whether it tells autoscalers not to remove its node, as an anchor does."""
@@ -103,7 +103,7 @@ class DeleteAnchor(Struct, frozen=True):
     namespace: str
 
 
-class Nudge(Struct, frozen=True):
+class RequeuePods(Struct, frozen=True):
     """Makes the scheduler try its unschedulable pods again."""
 
 
@@ -153,7 +153,7 @@ class Unprotect(Struct, frozen=True):
 
 
 Write = (
-    MakeScout | MakeAnchor | MakeHold | ResizeHold | Nominate | Ungate | DeletePod | DeleteAnchor | Nudge
+    MakeScout | MakeAnchor | MakeHold | ResizeHold | Nominate | Ungate | DeletePod | DeleteAnchor | RequeuePods
     | Annotate | Record | Notify | Wake | Review | MarkClaim | DeleteClaim | Unprotect
 )  # fmt: skip
 
@@ -163,7 +163,7 @@ class Batch(Struct, frozen=True):
 
     key: Key
     writes: tuple[Write, ...]
-    nudge: bool = False
+    requeue_pods: bool = False
     """Whether the scheduler must try its pending pods again afterwards."""
 
     @property

@@ -122,15 +122,15 @@ async def explain(client: Client, snapshot: Snapshot, asked: RunRecord) -> Expla
 
 def _places(snapshot: Snapshot, state: RunState) -> list[Place]:
     pods = sorted(snapshot.task_pods(state), key=lambda pod: (pod.created, pod.name))
-    berths = snapshot.berths(state)
+    placements = snapshot.placements(state)
 
     def tasks(node: str, live: bool) -> list[str]:
         return list(dict.fromkeys(snapshot.task_name(pod) for pod in pods if pod.node == node and pod.live == live))
 
     def kept(node: str) -> Resources:
-        return Resources.total(berth.need for berth in berths if berth.node == node).without(PODS)
+        return Resources.total(placement.need for placement in placements if placement.node == node).without(PODS)
 
-    nodes = dict.fromkeys([*(pod.node for pod in pods if pod.node), *(berth.node for berth in berths)])
+    nodes = dict.fromkeys([*(pod.node for pod in pods if pod.node), *(placement.node for placement in placements)])
     return [Place(node, tasks(node, True), tasks(node, False), kept(node)) for node in nodes]
 
 
@@ -240,15 +240,15 @@ def _gated(snapshot: Snapshot, state: RunState, pod: Pod, group: GroupState | No
         finding.cause = f"Moorage has gated {listing('task', tasks)}, and no controller leads to lift the gate."
         finding.fixes = list(_REVIVE)
         return finding
-    want, berth = Want.of(snapshot, pod), snapshot.ledger.berths.get(group.id) if group else None
-    if group and group.waiting and berth is None and not snapshot.denied:
+    want, placement = Want.of(snapshot, pod), snapshot.ledger.placements.get(group.id) if group else None
+    if group and group.waiting and placement is None and not snapshot.denied:
         want = _ask_as_the_controller(snapshot, group, finding)
     if unusable_claims := _claim_fixes(snapshot, pod):
         finding.fixes = [fix for fix in unusable_claims if fix != finding.cause]
         return finding
     finding.nodes = verdicts(snapshot, want)
-    if berth and finding.reason != "Moving":
-        finding.nodes = [each for each in finding.nodes if each.node == berth.node]
+    if placement and finding.reason != "Moving":
+        finding.nodes = [each for each in finding.nodes if each.node == placement.node]
     if group:
         finding.nodes = [_isolated(snapshot, group, each) for each in finding.nodes]
     finding.fixes = fixes_for(want, finding.nodes)

@@ -16,7 +16,7 @@ from moorage.model.runs import PIPELINE_RUN, RunRecord
 from moorage.placement.node.lifecycle import derive
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.groups import GroupState, RunState, in_turns
-from moorage.placement.state.ledger import Berth
+from moorage.placement.state.ledger import Placement
 from moorage.placement.state.view import View
 
 ASSISTANT, MOORAGE, SCHEDULER = "Affinity Assistant", "Moorage", "scheduler"
@@ -68,8 +68,8 @@ class Snapshot:
             if state and (state.pods or not state.run.done):
                 self.states[root] = state
                 for group in state.groups if self.placer(state) == MOORAGE else ():
-                    if booking := self.ledger.read_back(group, True):
-                        self.ledger.put(derive(self.view, booking, group, Reconcile()))
+                    if assignment := self.ledger.read_back(group, True):
+                        self.ledger.put(derive(self.view, assignment, group, Reconcile()))
 
     @property
     def sees_nodes(self) -> bool:
@@ -88,14 +88,16 @@ class Snapshot:
         owners = dict.fromkeys((state.run.uid, *(part.uid for part in state.parts)))
         return [pod for uid in owners for pod in self.cluster.owned_pods[uid] if pod.role is Role.TASK]
 
-    def berths(self, state: RunState) -> list[Berth]:
+    def placements(self, state: RunState) -> list[Placement]:
         return self.ledger.of_run[state.run.uid]
 
     @cached_property
     def queue(self) -> list[str]:
         """The runs that wait for a node, by UID, in the order in which the controller would serve them now."""
         placed, ours = self.ledger, (state for state in self.states.values() if self.placer(state) == MOORAGE)
-        waiting = (group for state in ours for group in state.groups if group.waiting and group.id not in placed.berths)
+        waiting = (
+            group for state in ours for group in state.groups if group.waiting and group.id not in placed.placements
+        )
         turns = in_turns(waiting, lambda namespace: len(placed.in_namespace.ids(namespace)))
         return list(dict.fromkeys(group.run.uid for group in turns))
 

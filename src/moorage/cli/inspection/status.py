@@ -71,9 +71,9 @@ def _node_status(room: NodeState, runs: list[str]) -> NodeStatus:
 
 
 def run_status(snapshot: Snapshot, state: RunState) -> RunStatus:
-    run, berths = state.run, snapshot.berths(state)
-    nodes = sorted({berth.node for berth in berths} | {pod.node for pod in state.pods if pod.node})
-    kept = Resources.total(berth.need for berth in berths).without(PODS)
+    run, placements = state.run, snapshot.placements(state)
+    nodes = sorted({placement.node for placement in placements} | {pod.node for pod in state.pods if pod.node})
+    kept = Resources.total(placement.need for placement in placements).without(PODS)
     reason, message = _wait_of(snapshot, state)
     busy = any(pod.node for pod in state.pods)
     phase = "Ending" if run.done else "Waiting" if reason else "Running" if busy else "Idle"

@@ -9,7 +9,7 @@ from moorage.model.selectors import ANYWHERE
 from moorage.model.storage import ClaimKey
 from moorage.model.tasks import Access
 from moorage.model.wording import scheduler_said, tasks_named
-from moorage.placement.admission.booking import book
+from moorage.placement.admission.assignment import assign
 from moorage.placement.admission.choice import Choice, Chooser
 from moorage.placement.admission.diagnosis import diagnose, diagnose_skew
 from moorage.placement.admission.request import could_start, last_resorts, request_of
@@ -29,60 +29,60 @@ from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.budget import is_spent
 from moorage.placement.state.fit import Needs
 from moorage.placement.state.groups import GroupState
-from moorage.placement.state.ledger import Booking
-from moorage.placement.state.neighbours import REFUSAL, Crowding, Skew, skew_for_a_new_node
+from moorage.placement.state.ledger import Assignment
+from moorage.placement.state.neighbours import REFUSAL, Conflicts, Skew, skew_for_a_new_node
 from moorage.placement.state.phases import GroupPhase
-from moorage.placement.state.queue import FRONT, Line, Request, Waiter
+from moorage.placement.state.queue import FRONT, Line, Request, WaitingGroup
 from moorage.placement.state.refusals import note_useless_scout, past_refusals, refused_by_scheduler, ruled_out
 from moorage.placement.state.steering import awaits_its_assistant
 from moorage.placement.state.view import View
 from moorage.placement.state.volumes import storage_space, unusable
 
 
-def admit(view: View, waiter: Waiter, reconcile: Reconcile) -> Booking | Waiter:
-    """A booking for the group, or how it goes on waiting."""
-    cluster, group, namespace = view.cluster, waiter.group, waiter.group.run.namespace
-    reconcile.poll(reconcile.wall - (reconcile.now - waiter.since))
+def admit(view: View, queued: WaitingGroup, reconcile: Reconcile) -> Assignment | WaitingGroup:
+    """An assignment for the group, or how it goes on waiting."""
+    cluster, group, namespace = view.cluster, queued.group, queued.group.run.namespace
+    reconcile.poll(reconcile.wall - (reconcile.now - queued.since))
     spent = {pod.uid for pod in group.waiting if is_spent(cluster, pod, reconcile)}
     if group.predicting and not spent:
         cause = "The run is large, and Moorage is still working out what its tasks need."
-        return _set_aside(view, Waiter(group, waiter.since), Wait(Reason.PREDICTING, cause), reconcile)
+        return _set_aside(view, WaitingGroup(group, queued.since), Wait(Reason.PREDICTING, cause), reconcile)
     is_unsure = (group.unsure and not group.predicting) or awaits_its_assistant(cluster, group)
     awaits_cache = view.wait_for_cache(group.run, is_unsure, reconcile)
     if awaits_cache and not (spent and cluster.broken_watches):
-        return replace(waiter, ready=False, line=None)
+        return replace(queued, ready=False, line=None)
 
     claims = {claim for pod in group.waiting for claim in pod.claims}
     problems = {claim: wait for claim in sorted(claims) if (wait := _claim_problem(view, (namespace, claim)))}
     pods = [pod for pod in group.waiting if problems.keys().isdisjoint(pod.claims)]
     if not pods:
         wait = problems[min(problems)]
-        return _set_aside(view, Waiter(group, waiter.since, claims=frozenset(problems)), wait, reconcile)
+        return _set_aside(view, WaitingGroup(group, queued.since, claims=frozenset(problems)), wait, reconcile)
 
     pressing = sorted((pod for pod in pods if pod.uid in spent), key=lambda p: (p.demand["memory"], p.demand["cpu"]))
-    request = _request(view, waiter, [*pressing, *(pod for pod in pods if pod.uid not in spent)], spent, reconcile)
+    request = _request(view, queued, [*pressing, *(pod for pod in pods if pod.uid not in spent)], spent, reconcile)
     watched = frozenset(claim.name for task in request.tasks for claim in task.claims).union(problems)
     behind = _behind_older_group(view, group, request, reconcile)
-    waiter = replace(waiter, request=request, claims=watched, ready=request.viable, behind=behind is not None)
-    waiter = replace(waiter, line=_line_of(view, group, request, reconcile))
+    queued = replace(queued, request=request, claims=watched, ready=request.viable, behind=behind is not None)
+    queued = replace(queued, line=_line_of(view, group, request, reconcile))
     if behind and not request.spent:
-        return _set_aside(view, replace(waiter, line=None), behind, reconcile)
+        return _set_aside(view, replace(queued, line=None), behind, reconcile)
     skew = skew_for_a_new_node(view, request.first)
     requests = [request, *last_resorts(view, group, request, pressing if request.spent else ())]
     choosers = [_chooser(view, group, each, skew, reconcile) for each in requests]
     for chooser in choosers:
         if choice := _choose(view, group, chooser, reconcile):
-            return book(view, group, chooser.request, choice, reconcile)
+            return assign(view, group, chooser.request, choice, reconcile)
     if behind and not scheduler_chooses(view, group, request, reconcile):
-        return _set_aside(view, waiter, behind, reconcile)
+        return _set_aside(view, queued, behind, reconcile)
     # Room is there, so only a rule that the scheduler alone can judge keeps the group out.
     repelled = scheduler_chooses(view, group, request, reconcile) and choosers[0].best() is not None
     lacks_only_room = request.viable and not repelled
-    node = node_to_reserve(view, waiter, request, choosers[0].is_allowed, reconcile.wall) if lacks_only_room else ""
-    waiter = replace(waiter, reserved_node=node)
-    if node and not request.needs_scheduler and must_hold_its_room(view, waiter, request):
-        return book(view, group, request, Choice(node, borrows=True), reconcile)
-    return _keep_waiting(view, waiter, choosers, skew, repelled, reconcile)
+    node = node_to_reserve(view, queued, request, choosers[0].is_allowed, reconcile.wall) if lacks_only_room else ""
+    queued = replace(queued, reserved_node=node)
+    if node and not request.needs_scheduler and must_hold_its_room(view, queued, request):
+        return assign(view, group, request, Choice(node, borrows=True), reconcile)
+    return _keep_waiting(view, queued, choosers, skew, repelled, reconcile)
 
 
 def _line_of(view: View, group: GroupState, request: Request, reconcile: Reconcile) -> Line:
@@ -106,13 +106,13 @@ def _line_of(view: View, group: GroupState, request: Request, reconcile: Reconci
     return Line(group.run.namespace, is_open, request.needs, sizes, standing)
 
 
-def _request(view: View, waiter: Waiter, pods: list[Pod], spent: Container[str], reconcile: Reconcile) -> Request:
+def _request(view: View, queued: WaitingGroup, pods: list[Pod], spent: Container[str], reconcile: Reconcile) -> Request:
     """The group is placed for the first of `pods` that some node could run."""
-    expects_a_node = wait_for_autoscaler(view, waiter, reconcile)
-    request = request_of(view, waiter.group, pods, make_do=not expects_a_node)
+    expects_a_node = wait_for_autoscaler(view, queued, reconcile)
+    request = request_of(view, queued.group, pods, make_do=not expects_a_node)
     devices = Resources({name: request.size[name] for name in view.cluster.devices})
-    was_refused = any(scout.refused for scout in scouts_of(view, waiter.group))
-    was_refused |= bool(waiter.request and waiter.request.was_refused)
+    was_refused = any(scout.refused for scout in scouts_of(view, queued.group))
+    was_refused |= bool(queued.request and queued.request.was_refused)
     return replace(request, spent=request.first.uid in spent, was_refused=was_refused, devices=devices)
 
 
@@ -128,24 +128,24 @@ def _claim_problem(view: View, key: ClaimKey) -> Wait | None:
     return None
 
 
-def _set_aside(view: View, waiter: Waiter, wait: Wait, reconcile: Reconcile) -> Waiter:
+def _set_aside(view: View, queued: WaitingGroup, wait: Wait, reconcile: Reconcile) -> WaitingGroup:
     """For a group that waits for something else than a node."""
-    reconcile.waits[waiter.group.id] = wait
-    dismiss_scouts(view, waiter.group.id, reconcile)
-    return replace(waiter, phase=GroupPhase.QUEUED, ready=False, reserved_node="")
+    reconcile.waits[queued.group.id] = wait
+    dismiss_scouts(view, queued.group.id, reconcile)
+    return replace(queued, phase=GroupPhase.QUEUED, ready=False, reserved_node="")
 
 
 def _behind_older_group(view: View, group: GroupState, request: Request, reconcile: Reconcile) -> Wait | None:
     """One that could not start even with the claim to itself holds nobody up."""
 
-    def goes_first(other: Waiter) -> bool:
+    def goes_first(other: WaitingGroup) -> bool:
         if other.request is None or other.group.order >= group.order:
             return False
         return not refused_by_scheduler(other.group, reconcile) and could_start(view, other.group, other.request)
 
     for claim in request.claims:
         front = view.queue.claim_lines.first((group.run.namespace, claim), FRONT)
-        if any(goes_first(view.queue.waiters[id]) for id in front):
+        if any(goes_first(view.queue.waiting[id]) for id in front):
             # It names no run, or every run's message would change whenever one starts.
             return Wait(Reason.CLAIM_QUEUE, f"Older runs wait for claim {claim} too, and go first.")
     return None
@@ -153,14 +153,14 @@ def _behind_older_group(view: View, group: GroupState, request: Request, reconci
 
 def _chooser(view: View, group: GroupState, request: Request, skew: Skew, reconcile: Reconcile) -> Chooser:
     barred = {*ruled_out(view, group, request.tasks, reconcile), reserved_against(view, group, request, reconcile.wall)}
-    crowding = Crowding(view, group, request.tasks)
+    conflicts = Conflicts(view, group, request.tasks)
     for name in (*past_refusals(group, reconcile).elements(), *_short_of_storage(view, group, request)):
-        crowding.add(name, REFUSAL)
+        conflicts.add(name, REFUSAL)
 
     def is_allowed(name: str) -> bool:
         return name not in barred and not skew.broken_on(name)
 
-    return Chooser(view, group, request, crowding, is_allowed, reconcile.wall)
+    return Chooser(view, group, request, conflicts, is_allowed, reconcile.wall)
 
 
 def _short_of_storage(view: View, group: GroupState, request: Request) -> set[str]:
@@ -190,7 +190,7 @@ def _choose(view: View, group: GroupState, chooser: Chooser, reconcile: Reconcil
 
 
 def _was_misled(scout: Pod, choice: Choice, chooser: Chooser) -> bool:
-    """Whether the scheduler took room for free that is booked but not held, though another node has room to spare."""
+    """Whether the scheduler took room for free that is assigned but not held, though another node has room to spare."""
     if is_small(scout) or not choice.borrows or chooser.request.was_refused or chooser.request.spent:
         return False
     other = chooser.best()
@@ -198,12 +198,12 @@ def _was_misled(scout: Pod, choice: Choice, chooser: Chooser) -> bool:
 
 
 def _keep_waiting(
-    view: View, waiter: Waiter, choosers: list[Chooser], skew: Skew, repelled: bool, reconcile: Reconcile
-) -> Waiter:
-    group, request = waiter.group, choosers[0].request
+    view: View, queued: WaitingGroup, choosers: list[Chooser], skew: Skew, repelled: bool, reconcile: Reconcile
+) -> WaitingGroup:
+    group, request = queued.group, choosers[0].request
     for bound in (scout for scout in scouts_of(view, group) if scout.node):
         note_useless_scout(group, bound, reconcile)
-    phase = waiting_phase(view, waiter, request, reconcile)
+    phase = waiting_phase(view, queued, request, reconcile)
     if not (request.may_borrow or request.needs.selector.satisfiable):
         # There is nothing to show an autoscaler, so the next reconcile stops expecting a node.
         reconcile.requeue_after(0)
@@ -219,4 +219,4 @@ def _keep_waiting(
     else:
         wait = diagnose_skew(view, group, request, skew) or diagnose(view, group, request)
     reconcile.waits[group.id] = wait
-    return replace(waiter, phase=phase)
+    return replace(queued, phase=phase)

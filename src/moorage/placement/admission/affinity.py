@@ -8,7 +8,7 @@ from moorage.model.constraints import PREFERRED, REQUIRED
 from moorage.model.errors import Manifest
 from moorage.model.neighbours import Labels, Term, read_labels, read_rules
 from moorage.model.selectors import HOSTNAME
-from moorage.placement.settings import Placement
+from moorage.placement.settings import Strategy
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.groups import GroupState
 from moorage.placement.state.neighbours import labels_of, selects
@@ -31,7 +31,7 @@ def scout_affinity(view: View, group: GroupState, request: Request) -> str:
     # The scheduler scales each kind of preference to the same weight, so this one would cancel a user's own.
     has_preferences = any(PREFERRED in rules for rules in merged.values())
     # Karpenter tries to meet a preference with a new node.
-    if view.settings.placement is Placement.SPREAD and not (has_preferences or view.cluster.autoscalers):
+    if view.settings.placement is Strategy.SPREAD and not (has_preferences or view.cluster.autoscalers):
         merged.setdefault("podAntiAffinity", {})[PREFERRED] = [{"weight": 100, "podAffinityTerm": _APART}]
     return json.dumps(merged, sort_keys=True) if merged else ""
 

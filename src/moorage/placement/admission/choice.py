@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from moorage.model.resources import PODS, SLOT, Resources
 from moorage.placement.admission.lending import can_borrow, can_outrank, can_start_regardless, outranks_any
-from moorage.placement.settings import Placement
+from moorage.placement.settings import Strategy
 from moorage.placement.state.buckets import FEW
 from moorage.placement.state.groups import GroupState, floor_of
-from moorage.placement.state.neighbours import Crowding
+from moorage.placement.state.neighbours import Conflicts
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.queue import Request
 from moorage.placement.state.search import suits
@@ -38,11 +38,11 @@ class Chooser:
         view: View,
         group: GroupState,
         request: Request,
-        crowding: Crowding,
+        conflicts: Conflicts,
         allowed: Callable[[str], bool],
         wall: float,
     ) -> None:
-        self.request, self.crowding = request, crowding
+        self.request, self.conflicts = request, conflicts
         self._view, self._group, self._allowed, self._wall = view, group, allowed, wall
         self._suitable = view.search.suitable(request.needs)
         self.asked_for_a_node = not request.may_borrow and group.id in view.cluster.scouts
@@ -51,15 +51,15 @@ class Chooser:
         self._headroom = HEADROOM_FOR_UNKNOWNS + request.size.without(PODS) if unknown else HEADROOM
         # A group that requests nothing would pile up with its like on the fullest node, and one that takes turns gains
         # from every bit of room.
-        packs = view.settings.placement is Placement.PACK or self.asked_for_a_node
+        packs = view.settings.placement is Strategy.PACK or self.asked_for_a_node
         self._spreads = not packs or unknown or request.in_turns or not request.size.without(PODS)
 
     def best(self) -> Choice | None:
         """Where it is least crowded, and there on room that is spare rather than borrowed."""
         filters: list[Callable[[str], bool]] = [lambda _: True]
-        if self.crowding:
-            least = min(map(self.crowding.of, self._suitable), default=0)
-            filters.insert(0, lambda name: self.crowding.of(name) == least)
+        if self.conflicts:
+            least = min(map(self.conflicts.of, self._suitable), default=0)
+            filters.insert(0, lambda name: self.conflicts.of(name) == least)
         limit = FEW if len(self._suitable) <= FEW else SAMPLE
         for wanted in filters:
             if roomy := list(islice(self._roomy(wanted), limit)):
@@ -78,11 +78,11 @@ class Chooser:
         return sorted({choice.node for choice in islice(choices, 4 * FEW)})
 
     def confirm(self, node: NodeState) -> Choice | None:
-        """The scheduler has bound the group's scout there. It does not know of room that is booked but not yet held."""
+        """The scheduler has bound the group's scout there. It does not know of assigned room that is not yet held."""
         view, group, request = self._view, self._group, self.request
         if not (suits(node, request.needs) and self.is_allowed(node.name)):
             return None
-        others = (view.queue.waiters.get(pod.group) for pod in node.pods.values())
+        others = (view.queue.waiting.get(pod.group) for pod in node.pods.values())
         younger = [other.group.id for other in others if other and other.group.order > group.order]
         # A scout cannot ask for pod slots. Where they are few, tasks take turns, and each preempts for its own.
         pool = node.pool | Resources({PODS: node.pool_for(request.first)[PODS]})
@@ -155,18 +155,18 @@ class Chooser:
             fill: tuple[float, ...] = (groups, tightness, -free, -left["memory"], -left["cpu"])
         else:
             fill = (tightness, _share(left, request.size.without(PODS)))
-        return self.crowding.of(name), shunned, moves, wasted, fill, name
+        return self.conflicts.of(name), shunned, moves, wasted, fill, name
 
     def _load(self, choice: Choice) -> tuple[int, float, str]:
         node, size = self._view.cluster.node_state(choice.node), self.request.size
         total = self._view.ledger.committed(node) + size
-        return self.crowding.of(node.name), max(total[name] / (node.pool[name] or 1) for name in size), node.name
+        return self.conflicts.of(node.name), max(total[name] / (node.pool[name] or 1) for name in size), node.name
 
     def _harm(self, choice: Choice) -> tuple[object, ...]:
         """Least is where nothing is preempted now, and then where the least must be, now or later."""
         node, first, size = self._view.cluster.node_state(choice.node), self.request.first.demand, self.request.size
         lacks = (_share(first - node.free, first), _share(size - node.pool, size), _share(size - node.free, size))
-        return self.crowding.of(node.name), *lacks, node.name
+        return self.conflicts.of(node.name), *lacks, node.name
 
     def _prospects(self, choice: Choice) -> tuple[object, ...]:
         """Best is a node that needs none of its other pods to end, and else the one that lacks least."""
@@ -177,8 +177,8 @@ class Chooser:
 def helped_by(view: View, nodes: list[str], wall: float) -> tuple[list[str], int]:
     """The first group of each line that could now take or reserve one of these nodes, and how many pairs were tried."""
     queue = view.queue
-    firsts = [queue.waiters[id] for line in queue.lines for id in queue.lines.first(line, 1)]
-    asking = ((waiter.group, waiter.request) for waiter in firsts if waiter.request)
+    firsts = [queue.waiting[id] for line in queue.lines for id in queue.lines.first(line, 1)]
+    asking = ((queued.group, queued.request) for queued in firsts if queued.request)
     helped = [
         group.id for group, request in asking if any(_could_take(view, group, request, node, wall) for node in nodes)
     ]

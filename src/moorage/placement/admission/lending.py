@@ -6,7 +6,7 @@ from moorage.placement.reconcile import Lack
 from moorage.placement.state.backfill import Reservation, reserve_on
 from moorage.placement.state.durations import expected_duration
 from moorage.placement.state.groups import GroupState, floor_of, in_turns
-from moorage.placement.state.ledger import Berth
+from moorage.placement.state.ledger import Placement
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.queue import Request
 from moorage.placement.state.view import View
@@ -21,8 +21,8 @@ def can_borrow(view: View, group: GroupState, request: Request, node: NodeState,
         return False
     if not is_within_overcommit(view, group, request, node, free):
         return False
-    waiting = (berth for berth in _ahead_of(view, group, node) if berth.lacks is Lack.ROOM)
-    older = next((pod for berth in waiting for pod in berth.waiting if not pod.place), None)
+    waiting = (placement for placement in _ahead_of(view, group, node) if placement.lacks is Lack.ROOM)
+    older = next((pod for placement in waiting for pod in placement.waiting if not pod.place), None)
     return not older or passes(view, request, reserve_on(view.cluster, older, older.demand, node, wall), wall)
 
 
@@ -33,11 +33,13 @@ def can_share(view: View, group: GroupState, request: Request, node: NodeState) 
     if not (request.may_borrow and is_busy):
         return False
     lenders = _lenders(view, group, node)
-    if any(berth.held and berth.priority > request.first.priority for berth in lenders):
+    if any(placement.held and placement.priority > request.first.priority for placement in lenders):
         return False
     anchors = Resources.total(pod.demand for pod in node.pods.values() if pod.role in (Role.ANCHOR, Role.ASSISTANT))
     pool = node.pool - anchors - request.overhead
-    return request.size.fits(pool) and all(floor_of(berth.tasks).fits(pool) for berth in lenders if berth.need)
+    return request.size.fits(pool) and all(
+        floor_of(placement.tasks).fits(pool) for placement in lenders if placement.need
+    )
 
 
 def passes(view: View, request: Request, reservation: Reservation, wall: float) -> bool:
@@ -46,43 +48,47 @@ def passes(view: View, request: Request, reservation: Reservation, wall: float) 
     return reservation.lets_pass(request.size + request.overhead, wall + duration)
 
 
-def _lenders(view: View, group: GroupState, node: NodeState) -> list[Berth]:
-    return [berth for berth in view.ledger.on_node[node.name] if berth.group.run.uid != group.run.uid]
+def _lenders(view: View, group: GroupState, node: NodeState) -> list[Placement]:
+    return [placement for placement in view.ledger.on_node[node.name] if placement.group.run.uid != group.run.uid]
 
 
 def _unclaimed(view: View, group: GroupState, node: NodeState) -> Resources:
     """The room that no pod has, or is about to be given."""
-    berths = view.ledger.on_node[node.name]
-    return _beside_newcomers(node.pool - view.ledger.committed(node, berths, but_scouts_of=[group.id]), berths)
+    placements = view.ledger.on_node[node.name]
+    return _beside_newcomers(node.pool - view.ledger.committed(node, placements, but_scouts_of=[group.id]), placements)
 
 
-def _beside_newcomers(free: Resources, berths: list[Berth]) -> Resources:
-    """The pods of a group that was booked a moment ago are not on the node yet."""
-    for pod in (pod for berth in berths if berth.lacks is Lack.NOTHING for pod in berth.waiting):
+def _beside_newcomers(free: Resources, placements: list[Placement]) -> Resources:
+    """The pods of a group that got its node a moment ago are not on the node yet."""
+    for pod in (pod for placement in placements if placement.lacks is Lack.NOTHING for pod in placement.waiting):
         if not pod.place and pod.demand.fits(free):
             free -= pod.demand
     return free
 
 
-def _ahead_of(view: View, group: GroupState, node: NodeState) -> list[Berth]:
+def _ahead_of(view: View, group: GroupState, node: NodeState) -> list[Placement]:
     """The groups of other runs that would be served before it there."""
-    berths = {berth.group: berth for berth in _lenders(view, group, node)}
-    turns = in_turns([group, *berths])
-    return [berths[other] for other in turns[: turns.index(group)]]
+    placements = {placement.group: placement for placement in _lenders(view, group, node)}
+    turns = in_turns([group, *placements])
+    return [placements[other] for other in turns[: turns.index(group)]]
 
 
 def is_within_overcommit(view: View, group: GroupState, request: Request, node: NodeState, free: Resources) -> bool:
     """Unless lending is off, only the peaks that go before it count, and none keeps it from room that stands idle."""
     overcommit, wanted = view.settings.overcommit, request.size + request.overhead
-    berths, lenders = view.ledger.on_node[node.name], _lenders(view, group, node)
-    promised = view.ledger.committed(node, [berth for berth in berths if berth not in lenders], [group.id])
+    placements, lenders = view.ledger.on_node[node.name], _lenders(view, group, node)
+    promised = view.ledger.committed(
+        node, [placement for placement in placements if placement not in lenders], [group.id]
+    )
     if overcommit == 1:
         return wanted.fits(node.pool - promised)
     # Slots are not stretched, since anchors keep theirs to the end.
     if wanted[PODS] > (node.pool - promised)[PODS]:
         return False
     ahead = _ahead_of(view, group, node)
-    before_it = view.ledger.committed(node, [berth for berth in berths if berth not in ahead], [group.id])
+    before_it = view.ledger.committed(
+        node, [placement for placement in placements if placement not in ahead], [group.id]
+    )
     return wanted.fits(free) or wanted.without(PODS).fits(node.pool * overcommit - before_it)
 
 

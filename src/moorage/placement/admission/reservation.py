@@ -15,7 +15,7 @@ from moorage.placement.state.backfill import Reservation, reserve, reserve_on, r
 from moorage.placement.state.buckets import FEW
 from moorage.placement.state.fit import Needs, lacks_room
 from moorage.placement.state.groups import GroupState
-from moorage.placement.state.queue import Request, Waiter
+from moorage.placement.state.queue import Request, WaitingGroup
 from moorage.placement.state.view import View
 from moorage.placement.state.volumes import can_run
 
@@ -29,31 +29,33 @@ def reserved_against(view: View, group: GroupState, request: Request, wall: floa
     return "" if passes(view, request, reservation, wall) else first.reserved_node
 
 
-def node_to_reserve(view: View, waiter: Waiter, request: Request, allowed: Callable[[str], bool], wall: float) -> str:
+def node_to_reserve(
+    view: View, queued: WaitingGroup, request: Request, allowed: Callable[[str], bool], wall: float
+) -> str:
     """For a group that lacks only room. It keeps its node, or what had drained there would be lost."""
-    if view.queue.reserver_before(waiter.group) or not request.may_borrow:
+    if view.queue.reserver_before(queued.group) or not request.may_borrow:
         return ""
     size = request.size + request.overhead
 
     def will_do(name: str) -> bool:
         return size.fits(view.cluster.node_state(name).pool) and allowed(name)
 
-    if waiter.reserved_node in view.search.suitable(request.needs) and will_do(waiter.reserved_node):
-        return waiter.reserved_node
+    if queued.reserved_node in view.search.suitable(request.needs) and will_do(queued.reserved_node):
+        return queued.reserved_node
     names = islice(filter(will_do, view.search.with_spare(request.needs, NOTHING, roomiest_first=True)), FEW)
     return min(names, key=lambda name: (_reservation(view, request, name, wall).start, name), default="")
 
 
-def must_hold_its_room(view: View, waiter: Waiter, request: Request) -> bool:
+def must_hold_its_room(view: View, queued: WaitingGroup, request: Request) -> bool:
     """Whether tasks that have no gate pass it on its node. Only a hold stops those, so it needs that node now."""
-    cluster, node = view.cluster, view.cluster.node_state(waiter.reserved_node)
+    cluster, node = view.cluster, view.cluster.node_state(queued.reserved_node)
     newer = (pod for pod in node.pods.values() if pod.role is Role.TASK and pod.created > request.first.created)
     ungated = (pod for pod in newer if pod.node and not pod.pinned and pod.requests & request.size)
     is_passed = any(not view.is_placed_by_others(pod) for pod in ungated)
-    may_hold = cluster.holds_work and waiter.group.run.holds and view.settings.overcommit > 1
-    if not (is_passed and may_hold and can_share(view, waiter.group, request, node)):
+    may_hold = cluster.holds_work and queued.group.run.holds and view.settings.overcommit > 1
+    if not (is_passed and may_hold and can_share(view, queued.group, request, node)):
         return False
-    return is_within_overcommit(view, waiter.group, request, node, free=NOTHING)
+    return is_within_overcommit(view, queued.group, request, node, free=NOTHING)
 
 
 def reserve_for_ungrouped(view: View, wall: float) -> tuple[Pod, str] | None:
@@ -61,7 +63,7 @@ def reserve_for_ungrouped(view: View, wall: float) -> tuple[Pod, str] | None:
     cluster, kept = view.cluster, view.reserved_for_ungrouped
     pending = (pod for shape in cluster.pending if shape[3] is Role.TASK for pod in cluster.pending.ids(shape).values())
     ours = (pod for pod in pending if lacks_room(pod) and not view.is_placed_by_others(pod))
-    for pod in nsmallest(FEW, ours, key=lambda pod: (-pod.priority, pod.created)) if view.ledger.berths else ():
+    for pod in nsmallest(FEW, ours, key=lambda pod: (-pod.priority, pod.created)) if view.ledger.placements else ():
         if kept and kept[0].uid == pod.uid and _could_take(view, pod, kept[1]):
             return kept
         names = view.search.with_spare(Needs(frozenset([pod.constraints])), NOTHING, roomiest_first=True)

@@ -14,7 +14,7 @@ from moorage.placement.backoff import Attempt
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.groups import GroupState
 from moorage.placement.state.phases import GroupPhase, Has
-from moorage.placement.state.queue import Request, Waiter
+from moorage.placement.state.queue import Request, WaitingGroup
 from moorage.placement.state.refusals import ruled_out
 from moorage.placement.state.view import View
 from moorage.placement.timers import SECONDS, Timer
@@ -28,12 +28,12 @@ SCOUTS_IN_A_LINE, SCOUTS_FOR_AUTOSCALER = 16, 256
 """Of the groups that are alike, only the first so many have a scout, without an autoscaler and with one."""
 EXPENDABLE_BELOW = -10
 """The default of Cluster Autoscaler's `--expendable-pods-priority-cutoff`."""
-_MARKER, _SMALL = "marker-", "small-"
+_EXCLUSION, _SMALL = "marker-", "small-"
 
 
 def scouts_of(view: View, group: GroupState) -> list[Pod]:
     pods = view.cluster.scouts[group.id]
-    return [pod for pod in pods if pod.live and not pod.deleting and not pod.shape.startswith(_MARKER)]
+    return [pod for pod in pods if pod.live and not pod.deleting and not pod.shape.startswith(_EXCLUSION)]
 
 
 def dismiss_scouts(view: View, group: str, reconcile: Reconcile, but: Collection[Pod] = ()) -> None:
@@ -45,22 +45,22 @@ def scheduler_chooses(view: View, group: GroupState, request: Request, reconcile
     return (view.settings.always_scout or request.needs_scheduler) and not reconcile.is_denied(MakeScout, group.id)
 
 
-def waiting_phase(view: View, waiter: Waiter, request: Request, reconcile: Reconcile) -> GroupPhase:
-    cluster, group = view.cluster, waiter.group
+def waiting_phase(view: View, queued: WaitingGroup, request: Request, reconcile: Reconcile) -> GroupPhase:
+    cluster, group = view.cluster, queued.group
     if not request.needs.selector.satisfiable or reconcile.is_denied(MakeScout, group.id):
         return GroupPhase.QUEUED
     if _is_expendable(view, group) and not scheduler_chooses(view, group, request, reconcile):
         return GroupPhase.QUEUED
     most = SCOUTS_FOR_AUTOSCALER if cluster.autoscalers else SCOUTS_IN_A_LINE
-    if waiter.line and view.queue.lines.ahead_of(waiter.line, group.order) >= most:
+    if queued.line and view.queue.lines.ahead_of(queued.line, group.order) >= most:
         return GroupPhase.QUEUED
     is_due = (
         group.id in cluster.scouts
-        or waiter.phase is GroupPhase.SCOUTING
+        or queued.phase is GroupPhase.SCOUTING
         or cluster.autoscalers
         or scheduler_chooses(view, group, request, reconcile)
         or (len(cluster.scouts) < EAGER_SCOUTS and _groups_ahead(view, group) < EAGER_SCOUTS)
-        or reconcile.reached(waiter.since + SCOUT_DELAY)
+        or reconcile.reached(queued.since + SCOUT_DELAY)
     )
     return GroupPhase.SCOUTING if is_due else GroupPhase.QUEUED
 
@@ -86,15 +86,17 @@ def reconcile_scouts(
     chooses = scheduler_chooses(view, group, request, reconcile)
     useless = {node for node, entry in reconcile.paused(Attempt.NODE, group.id).items() if not entry.message}
     avoided = [*ruled_out(view, group, request.tasks, reconcile), *useless]
-    *markers, scout = _wanted(
+    *exclusions, scout = _wanted(
         view, group, request, _hostnames(view, avoided), narrowed(choosers[0]) if chooses else ANYWHERE
     )
-    wanted = {write.shape: write for write in (*markers, scout)} if scout.selector.satisfiable else {}
+    wanted = {write.shape: write for write in (*exclusions, scout)} if scout.selector.satisfiable else {}
     live = [pod for pod in view.cluster.scouts[group.id] if pod.live and not pod.deleting]
     if chooses and any(pod.refused and pod.shape == scout.shape for pod in live):
         wanted.update((write.shape, write) for write in _small_scout(view, group, choosers, useless))
-    # A bound scout that was of any use would have become the booking.
-    kept = {pod.shape: pod for pod in live if pod.shape in wanted and (not pod.node or pod.shape.startswith(_MARKER))}
+    # A bound scout that was of any use would have become the assignment.
+    kept = {
+        pod.shape: pod for pod in live if pod.shape in wanted and (not pod.node or pod.shape.startswith(_EXCLUSION))
+    }
     dismiss_scouts(view, group.id, reconcile, but=kept.values())
     reconcile.writes += (write for shape, write in wanted.items() if shape not in kept)
     return kept.get(scout.shape)
@@ -102,8 +104,8 @@ def reconcile_scouts(
 
 def narrowed(chooser: Chooser) -> Selector:
     """Keeps the scheduler from a node that is worse than need be, for a reason that it cannot see."""
-    best = chooser.best() if chooser.crowding else None
-    return chooser.crowding.no_worse_than(best.node) if best else ANYWHERE
+    best = chooser.best() if chooser.conflicts else None
+    return chooser.conflicts.no_worse_than(best.node) if best else ANYWHERE
 
 
 def is_small(scout: Pod) -> bool:
@@ -127,12 +129,12 @@ def _hostnames(view: View, nodes: Iterable[str]) -> list[str]:
     return sorted({view.cluster.node_state(name).hostname for name in nodes} - {""})
 
 
-def wait_for_autoscaler(view: View, waiter: Waiter, reconcile: Reconcile) -> bool:
+def wait_for_autoscaler(view: View, queued: WaitingGroup, reconcile: Reconcile) -> bool:
     """Times the wait for an answer to the group's scout, and returns whether it goes on.
 
     An autoscaler that has not helped is asked again after a back-off.
     """
-    group = waiter.group
+    group = queued.group
     if not view.cluster.autoscalers or _is_expendable(view, group):
         return False
     if reconcile.paused(Attempt.AUTOSCALER, group.id) or reconcile.is_denied(MakeScout, group.id):
@@ -144,7 +146,7 @@ def wait_for_autoscaler(view: View, waiter: Waiter, reconcile: Reconcile) -> boo
     # The last word counts, since the node that was announced can be taken by others.
     last = max(verdicts, key=lambda verdict: (verdict.at, verdict.adds_node), default=None)
     announced = last.adds_node if last else reconcile.has_run_for(Timer.AUTOSCALER_DELIVERY)
-    silent = not (last or announced) and waiter.phase is GroupPhase.SCOUTING
+    silent = not (last or announced) and queued.phase is GroupPhase.SCOUTING
     # An autoscaler says nothing of a pod that fits a node which is already on its way.
     growing = silent and _is_growing(view, reconcile)
     timed_out = [
@@ -152,7 +154,7 @@ def wait_for_autoscaler(view: View, waiter: Waiter, reconcile: Reconcile) -> boo
         reconcile.lasted(Timer.AUTOSCALER_DELIVERY, growing, "for another pod"),
         reconcile.lasted(Timer.AUTOSCALER_SILENCE, silent and not growing),
     ]
-    cannot_ask = waiter.request and not waiter.request.needs.selector.satisfiable
+    cannot_ask = queued.request and not queued.request.needs.selector.satisfiable
     in_vain = (last and not announced) or cannot_ask or any(timed_out)
     if in_vain:
         reconcile.back_off(Attempt.AUTOSCALER, group.id)
@@ -168,24 +170,24 @@ def _wanted(view: View, group: GroupState, request: Request, avoid: list[str], w
     """The scout comes last.
 
     Karpenter sets aside any pod that names a hostname or has `matchFields`. So where an autoscaler must act on the
-    scout, each node to avoid gets a marker: a scout that requests nothing, and that the real one repels.
+    scout, each node to avoid gets an exclusion pod: a scout that requests nothing, and that the real one repels.
     """
     first, constraints = request.first, request.needs.constraints
-    marked = avoid if view.cluster.autoscalers else []
+    excluded = avoid if view.cluster.autoscalers else []
     selector = request.needs.selector & within
-    if avoid and not marked:
+    if avoid and not excluded:
         selector &= Selector.of(Requirement(HOSTNAME, "NotIn", tuple(avoid)))
     requests, tolerations = request.size.without(PODS), common_tolerations(constraints)
     affinity = scout_affinity(view, group, request)
-    repels = (group.isolated, bool(marked), _needs_a_new_node(view, request))
+    repels = (group.isolated, bool(excluded), _needs_a_new_node(view, request))
     shape = _digest(str(requests), selector, tolerations, affinity, repels)
     scout = MakeScout(group.id, group.run, first, shape, requests, selector, tolerations, affinity, *repels)
 
-    def marker(host: str) -> MakeScout:
-        shape, pinned = _MARKER + _digest(host), Selector.from_labels({HOSTNAME: host})
+    def exclusion_pod(host: str) -> MakeScout:
+        shape, pinned = _EXCLUSION + _digest(host), Selector.from_labels({HOSTNAME: host})
         return MakeScout(group.id, group.run, first, shape, NOTHING, pinned, tolerations)
 
-    return [*map(marker, marked), scout]
+    return [*map(exclusion_pod, excluded), scout]
 
 
 def _needs_a_new_node(view: View, request: Request) -> bool:

@@ -13,7 +13,7 @@ from moorage.placement.node.assistants import assistant_to_send
 from moorage.placement.node.holds import slots_are_short
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.groups import UNKNOWN_KIND, floor_of
-from moorage.placement.state.ledger import Berth
+from moorage.placement.state.ledger import Placement
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.phases import Has
 from moorage.placement.state.quotas import anchor_crowds_quota, anchor_size
@@ -22,105 +22,105 @@ from moorage.placement.state.volumes import unusable
 from moorage.placement.writes import DeleteAnchor, DeletePod, MakeAnchor, Write
 
 
-def anchor_overhead(view: View, berth: Berth, node: NodeState, reconcile: Reconcile) -> Resources:
+def anchor_overhead(view: View, placement: Placement, node: NodeState, reconcile: Reconcile) -> Resources:
     """The room to count for the group's anchor. Nothing where it has none and may have none for now."""
-    group, overhead = berth.group, view.ledger.overhead(berth.namespace)
+    group, overhead = placement.group, view.ledger.overhead(placement.namespace)
     if not node.hostname or group.run.kind == UNKNOWN_KIND or group.run.deleting:
         return NOTHING
     if group.anchor:
         return overhead | (group.anchor.demand + SLOT)
     if reconcile.is_denied(MakeAnchor, f"{group.id} {node.name}"):
         return NOTHING
-    if assistant := _assistant(view, berth, node, reconcile):
+    if assistant := _assistant(view, placement, node, reconcile):
         return overhead | (assistant.demand + SLOT)
-    fits = (floor_of(berth.tasks) + overhead).fits(node.pool_for(group.model))
+    fits = (floor_of(placement.tasks) + overhead).fits(node.pool_for(group.model))
     # It takes no room that a pod is using, and unlike a task it preempts none.
     scouts = Resources.total(pod.demand for pod in node.pods.values() if pod.role is Role.SCOUT)
-    return overhead if fits and overhead.fits(node.free + scouts) and not _crowds_quota(view, berth) else NOTHING
+    return overhead if fits and overhead.fits(node.free + scouts) and not _crowds_quota(view, placement) else NOTHING
 
 
-def anchor_is_held_up(view: View, berth: Berth, node: NodeState) -> bool:
+def anchor_is_held_up(view: View, placement: Placement, node: NodeState) -> bool:
     """Whether the anchor is refused or gated, is on its way out, or takes quota that a task lacks."""
-    anchor = berth.group.anchor
+    anchor = placement.group.anchor
     if anchor is None:
         return False
     # While a pod preempts others, the node is overfull and the refusal will pass.
     refused = anchor.refused and node.taken.fits(node.pool)
     # An assistant would be made again, so deleting one frees no quota.
-    takes_quota = anchor.role is Role.ANCHOR and berth.namespace in view.cluster.over_quota
+    takes_quota = anchor.role is Role.ANCHOR and placement.namespace in view.cluster.over_quota
     # Kueue gates every pod in the namespaces that it manages.
-    return bool(refused or anchor.other_gates or anchor.deleting or (takes_quota and _crowds_quota(view, berth)))
+    return bool(refused or anchor.other_gates or anchor.deleting or (takes_quota and _crowds_quota(view, placement)))
 
 
-def anchor_is_accepted(view: View, berth: Berth, node: NodeState) -> bool:
+def anchor_is_accepted(view: View, placement: Placement, node: NodeState) -> bool:
     """Whether the scheduler has accepted the node, or there is no anchor to ask it with."""
-    group, anchor = berth.group, berth.group.anchor
-    if group.has_been_on(node) or not berth.overhead:
+    group, anchor = placement.group, placement.group.anchor
+    if group.has_been_on(node) or not placement.overhead:
         return True
     if anchor is None or anchor.deleting:
         return False
     if anchor.node or anchor.refused or anchor.pinned != node.hostname:
         return anchor.node == node.name
     # The scheduler looks for a new volume's binding only once a second, so that binding itself counts.
-    claims = [view.cluster.claims.get((berth.namespace, name)) for name in anchor.claims]
+    claims = [view.cluster.claims.get((placement.namespace, name)) for name in anchor.claims]
     made_for_it = any(claim and claim.owner and claim.selected_node == node.name for claim in claims)
     return made_for_it and not group.last_node and all(claim and claim.volume for claim in claims)
 
 
-def anchor_to_make(view: View, berth: Berth, node: NodeState, reconcile: Reconcile) -> MakeAnchor | None:
+def anchor_to_make(view: View, placement: Placement, node: NodeState, reconcile: Reconcile) -> MakeAnchor | None:
     """An assistant is sent to a group that has its anchor too, for the tasks that are made while Moorage is down."""
-    group = berth.group
-    if not (berth.phase.has(Has.ANCHOR) and berth.overhead and berth.tasks):
+    group = placement.group
+    if not (placement.phase.has(Has.ANCHOR) and placement.overhead and placement.tasks):
         return None
-    assistant = _assistant(view, berth, node, reconcile)
+    assistant = _assistant(view, placement, node, reconcile)
     if group.anchor and not assistant:
         return None
-    names = {task.name for task in berth.tasks}
+    names = {task.name for task in placement.tasks}
     model = next((pod for pod in group.pods if group.task_of.get(pod.uid) in names), group.model)
-    requests, limits = anchor_size(view.cluster.limit_ranges[berth.namespace])
+    requests, limits = anchor_size(view.cluster.limit_ranges[placement.namespace])
     return MakeAnchor(
         group.id,
         group.run,
         model,
         node.name,
         node.hostname,
-        _claims_to_mount(view, berth),
+        _claims_to_mount(view, placement),
         assistant.requests if assistant else requests,
         limits,
         group.isolated,
-        berth.booking.limit,
+        placement.assignment.limit,
         assistant,
     )
 
 
-def _assistant(view: View, berth: Berth, node: NodeState, reconcile: Reconcile) -> Pod | None:
+def _assistant(view: View, placement: Placement, node: NodeState, reconcile: Reconcile) -> Pod | None:
     """One that can be sent now: beside an anchor that the scheduler has bound, or in place of one."""
-    anchor = berth.group.anchor
+    anchor = placement.group.anchor
     if not view.cluster.assistants or (anchor and not anchor.node):
         return None
-    assistant = assistant_to_send(view, berth, node, reconcile)
+    assistant = assistant_to_send(view, placement, node, reconcile)
     # That of a whole run mounts only the claims from templates.
-    return assistant if assistant and (anchor or {*_claims_to_mount(view, berth)} <= {*assistant.claims}) else None
+    return assistant if assistant and (anchor or {*_claims_to_mount(view, placement)} <= {*assistant.claims}) else None
 
 
-def _claims_to_mount(view: View, berth: Berth) -> tuple[str, ...]:
+def _claims_to_mount(view: View, placement: Placement) -> tuple[str, ...]:
     """A ReadWriteOncePod claim would lock the tasks out, and an unusable one would keep the anchor pending."""
-    cluster, namespace = view.cluster, berth.namespace
-    usable = (name for name in sorted(berth.claims) if not unusable(cluster, (namespace, name)))
+    cluster, namespace = view.cluster, placement.namespace
+    usable = (name for name in sorted(placement.claims) if not unusable(cluster, (namespace, name)))
     return tuple(name for name in usable if cluster.claims[namespace, name].access is Access.ONE_NODE)
 
 
-def anchor_to_delete(view: View, berth: Berth, node: NodeState, reconcile: Reconcile) -> Write | None:
-    group, anchor = berth.group, berth.group.anchor
-    wanted = berth.phase.has(Has.OLD_ANCHOR) and berth.overhead
+def anchor_to_delete(view: View, placement: Placement, node: NodeState, reconcile: Reconcile) -> Write | None:
+    group, anchor = placement.group, placement.group.anchor
+    wanted = placement.phase.has(Has.OLD_ANCHOR) and placement.overhead
     if anchor is None:
         may_exist = not wanted and group.id in view.unanswered_anchors
-        return DeleteAnchor(group.id, berth.namespace) if may_exist else None
+        return DeleteAnchor(group.id, placement.namespace) if may_exist else None
     if anchor.deleting:
         return None
-    if not wanted or anchor.pinned != node.hostname or _keeps_too_much(view, berth, anchor, node):
+    if not wanted or anchor.pinned != node.hostname or _keeps_too_much(view, placement, anchor, node):
         return DeletePod(anchor)
-    if not anchor.live or berth.anchor_is_stuck:
+    if not anchor.live or placement.anchor_is_stuck:
         reconcile.deny(MakeAnchor, f"{group.id} {node.name}")
         return DeletePod(anchor)
     if _was_repelled(view, anchor, node) and not reconcile.paused(Attempt.REQUEUE, group.id):
@@ -129,21 +129,23 @@ def anchor_to_delete(view: View, berth: Berth, node: NodeState, reconcile: Recon
     return None
 
 
-def anchors_in_the_way(pod: Pod, free: Resources, berths: Sequence[Berth], reconcile: Reconcile) -> Iterator[Write]:
+def anchors_in_the_way(
+    pod: Pod, free: Resources, placements: Sequence[Placement], reconcile: Reconcile
+) -> Iterator[Write]:
     """For a pod that does not fit though no task runs on the node. The youngest groups give theirs up first."""
-    for berth in reversed(berths):
-        anchor = berth.group.anchor
+    for placement in reversed(placements):
+        anchor = placement.group.anchor
         if anchor and not anchor.deleting and not pod.demand.fits(free):
             free += anchor.demand
-            reconcile.deny(MakeAnchor, f"{berth.group.id} {berth.node}")
+            reconcile.deny(MakeAnchor, f"{placement.group.id} {placement.node}")
             yield DeletePod(anchor)
 
 
-def _crowds_quota(view: View, berth: Berth) -> bool:
-    if berth.namespace not in view.cluster.quotas:
+def _crowds_quota(view: View, placement: Placement) -> bool:
+    if placement.namespace not in view.cluster.quotas:
         return False
-    counted = Resources.total(pod.demand for pod in berth.group.pods)
-    return anchor_crowds_quota(view.cluster, berth.namespace, berth.group.peak(berth.tasks), counted)
+    counted = Resources.total(pod.demand for pod in placement.group.pods)
+    return anchor_crowds_quota(view.cluster, placement.namespace, placement.group.peak(placement.tasks), counted)
 
 
 def _was_repelled(view: View, anchor: Pod, node: NodeState) -> bool:
@@ -154,16 +156,16 @@ def _was_repelled(view: View, anchor: Pod, node: NodeState) -> bool:
     return not any(pod.role is Role.SCOUT and pod.requests for pod in node.pods.values())
 
 
-def _keeps_too_much(view: View, berth: Berth, anchor: Pod, node: NodeState) -> bool:
+def _keeps_too_much(view: View, placement: Placement, anchor: Pod, node: NodeState) -> bool:
     """Whether it keeps room of a group that has given its room up, or a claim that the group is done with here and
     that someone else wants."""
-    if not berth.phase.has(Has.HOLD) and (anchor.requests or slots_are_short(node.free, NOTHING)):
+    if not placement.phase.has(Has.HOLD) and (anchor.requests or slots_are_short(node.free, NOTHING)):
         return True
     for name in anchor.claims:
-        key = (berth.namespace, name)
+        key = (placement.namespace, name)
         claim = view.cluster.claims.get(key)
         if claim is None or claim.deleting:
             return True
-        if name not in berth.claims and (view.queue.wants(key) or len(view.ledger.wanted_on(key)) > 1):
+        if name not in placement.claims and (view.queue.wants(key) or len(view.ledger.wanted_on(key)) > 1):
             return True
     return False

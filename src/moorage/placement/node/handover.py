@@ -20,7 +20,7 @@ from moorage.placement.reconcile import Lack, Reconcile
 from moorage.placement.state.backfill import Reservation, reserve
 from moorage.placement.state.durations import expected_end
 from moorage.placement.state.fit import is_kept_out, lacks_room
-from moorage.placement.state.ledger import Berth
+from moorage.placement.state.ledger import Placement
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.phases import Has
 from moorage.placement.state.view import View
@@ -32,18 +32,18 @@ class Handover:
         self,
         view: View,
         node: NodeState,
-        berths: Sequence[Berth],
+        placements: Sequence[Placement],
         recalled: Container[str],
         new_anchors: Resources,
         reconcile: Reconcile,
     ) -> None:
         """`recalled` are the pods that this reconcile takes off the node."""
-        self._view, self._node, self._berths, self._reconcile = view, node, berths, reconcile
+        self._view, self._node, self._placements, self._reconcile = view, node, placements, reconcile
         self._new_anchors = new_anchors
         self._pool = node.pool - new_anchors
-        own = {berth.group.id for berth in berths}
-        anchors = (anchor for berth in berths if (anchor := berth.group.anchor) and anchor.live)
-        assistants = (pod for berth in berths for pod in view.cluster.assistants_in(berth.group.run.uid))
+        own = {placement.group.id for placement in placements}
+        anchors = (anchor for placement in placements if (anchor := placement.group.anchor) and anchor.live)
+        assistants = (pod for placement in placements for pod in view.cluster.assistants_in(placement.group.run.uid))
         # Holds would make way in vain, and for good, for one that something else keeps out.
         assistants = (pod for pod in assistants if pod.live and (lacks_room(pod) or not pod.refused))
         sent = [*anchors, *(pod for pod in assistants if pod.demand.fits(node.free))]
@@ -65,15 +65,15 @@ class Handover:
         self._first_to_wait: Turn | None = None
         self._reservation: Reservation | None = None
         self._obstacles = Obstacles(view, node, self.pods, self.winding_down, reconcile)
-        self._waiting = [pod for berth in berths for pod in berth.waiting]
+        self._waiting = [pod for placement in placements for pod in placement.waiting]
 
-        self._in_doubt = self._take_back_room()
+        self._unconfirmed = self._take_back_room()
         self.free_soon = self._pool - demand(self.pods.values())
         self._let_in_awaited_pods()
         for pod in self._waiting:
             if pod.uid not in self.pods and is_on_its_way(pod) and pod.demand.fits(self.free_soon):
                 self._admit(pod)
-        turns = in_order(view, berths, self._ungrouped(), reconcile)
+        turns = in_order(view, placements, self._ungrouped(), reconcile)
         self._grouped_left = len(self._waiting)
         for turn in turns:
             self._serve(turn)
@@ -81,21 +81,26 @@ class Handover:
     @property
     def withdrawn(self) -> list[Pod]:
         """Nominated pods that do not fit after all."""
-        return [pod for pod in self._in_doubt if pod.uid not in self.pods]
+        return [pod for pod in self._unconfirmed if pod.uid not in self.pods]
 
     @property
     def free_now(self) -> Resources:
         return self.free_soon - demand(self.winding_down)
 
-    def unmet(self, berth: Berth) -> Resources:
+    def unmet(self, placement: Placement) -> Resources:
         """The part of the room that is held for the group that its pods will not take."""
-        return berth.held - demand(pod for pod in berth.group.pods if pod.uid in self.pods and not pod.ending)
+        return placement.held - demand(pod for pod in placement.group.pods if pod.uid in self.pods and not pod.ending)
 
     def release(self, postpone: bool) -> "Release":
         """Sorts the admitted pods by whether the scheduler would bind them now. With `postpone`, no new one goes."""
         node, new = self._node, {pod.uid for pod in self._admitted if not is_on_its_way(pod)} - self._node.pods.keys()
         counted = {pod.uid: pod for pod in (*self.pods.values(), *self.winding_down) if pod.uid not in new}
-        closed = {pod.uid for berth in self._berths if not berth.phase.has(Has.OPEN_GATES) for pod in berth.waiting}
+        closed = {
+            pod.uid
+            for placement in self._placements
+            if not placement.phase.has(Has.OPEN_GATES)
+            for pod in placement.waiting
+        }
         unbound = (pod for pod in counted.values() if not pod.node and pod.role is not Role.SCOUT)
         going = [pod for pod in unbound if not (pod.gated and pod.role is Role.TASK)]
         standing: list[Pod] = []
@@ -122,18 +127,18 @@ class Handover:
         overfull: another pod can be bound before they are nominated, and be seen only after. The scheduler would then
         refuse them and clear their nominations, which stand in for holds.
         """
-        doubted = [pod for pod in self._waiting if pod.gated]
+        unconfirmed = [pod for pod in self._waiting if pod.gated]
         if not demand(self.pods.values()).fits(self._pool):
-            grouped = {pod.uid for berth in self._berths for pod in berth.group.pods}
+            grouped = {pod.uid for placement in self._placements for pod in placement.group.pods}
             lent = (p for p in self.pods.values() if p.role is Role.TASK and p.refused and p.uid not in grouped)
-            doubted = [*self._waiting, *lent]
-        return [self.pods.pop(pod.uid) for pod in doubted if pod.uid in self.pods]
+            unconfirmed = [*self._waiting, *lent]
+        return [self.pods.pop(pod.uid) for pod in unconfirmed if pod.uid in self.pods]
 
     def _let_in_awaited_pods(self) -> None:
         """They go before gated tasks, which the scheduler would not have kept room for. Each is nominated, so that no
         rival gets the room, and so that only one node makes way."""
         node, reconcile = self._node, self._reconcile
-        promised = demand(pod for pod in self._in_doubt if pod.gated)
+        promised = demand(pod for pod in self._unconfirmed if pod.gated)
         for pod in awaited(self._view, node):
             has_had_its_chance = reconcile.lasted(Timer.UNBLOCKED, pod.nominated, pod.uid)
             if pod.nominated:
@@ -148,7 +153,7 @@ class Handover:
     def _ungrouped(self) -> list[Pod]:
         """The tasks in no group that want a turn here."""
         view, node = self._view, self._node
-        pods = [pod for pod in self._in_doubt if pod not in self._waiting]
+        pods = [pod for pod in self._unconfirmed if pod not in self._waiting]
         if not (node.holds or self._waiting):
             return pods
         pods += borrowers(view, node, self.free_soon, self._reconcile)
@@ -158,27 +163,27 @@ class Handover:
         return pods
 
     def _serve(self, turn: Turn) -> None:
-        pod, berth = turn.pod, turn.berth
-        self._grouped_left -= berth is not None
+        pod, placement = turn.pod, turn.placement
+        self._grouped_left -= placement is not None
         if pod.uid in self.pods:
             self._admitted += [] if pod in self._admitted else [pod]
-        elif berth is None:
+        elif placement is None:
             self._lend(turn)
-        elif wait := self._obstacles.find(berth, pod, turn.exempt):
-            self._keep_waiting(berth, wait, Lack.OTHER if berth.phase.has(Has.OPEN_GATES) else Lack.NOTHING)
+        elif wait := self._obstacles.find(placement, pod, turn.exempt):
+            self._keep_waiting(placement, wait, Lack.OTHER if placement.phase.has(Has.OPEN_GATES) else Lack.NOTHING)
         elif self._has_room(turn):
             self._admit(pod)
         else:
-            self._turn_away(turn, berth)
+            self._turn_away(turn, placement)
 
     def _lend(self, turn: Turn) -> None:
         """A task in no group is nominated where the holds keep it out, or where a later turn would take its room."""
         pod = turn.pod
-        if pod in self._in_doubt:
+        if pod in self._unconfirmed:
             if pod.demand.fits(self._room_for(pod, self.pods.values(), preempting=True)):
                 self._admit(pod)
             return
-        has_a_group_here = any(berth.group.run.uid == turn.run for berth in self._berths)
+        has_a_group_here = any(placement.group.run.uid == turn.run for placement in self._placements)
         if not (self._view.settings.overcommit > 1 or has_a_group_here or turn.exempt):
             return
         if not (pod.demand.fits(self.free_soon) and self._is_its_turn(turn, self.free_soon)):
@@ -198,19 +203,19 @@ class Handover:
         self.free_soon -= pod.demand
         self._reservation = None
 
-    def _turn_away(self, turn: Turn, berth: Berth) -> None:
+    def _turn_away(self, turn: Turn, placement: Placement) -> None:
         pod = turn.pod
         self._reserve_for(turn)
         if pod.demand.fits(self._node.pool) and not self._tasks():
             self.crowded_out = self.crowded_out or pod
-        cause = f"Task {berth.group.task_of[pod.uid]} needs {pod.requests or 'a pod slot'} on node {berth.node}"
+        cause = f"Task {placement.group.task_of[pod.uid]} needs {pod.requests or 'a pod slot'} on node {placement.node}"
         self._keep_waiting(
-            berth, Wait(Reason.WAITING_FOR_TURN, f"{cause}, and starts when other tasks there end."), Lack.ROOM
+            placement, Wait(Reason.WAITING_FOR_TURN, f"{cause}, and starts when other tasks there end."), Lack.ROOM
         )
 
-    def _keep_waiting(self, berth: Berth, wait: Wait, lack: Lack) -> None:
-        self.waits.setdefault(berth.group.id, wait)
-        self._reconcile.lacks.setdefault(berth.group.id, lack)
+    def _keep_waiting(self, placement: Placement, wait: Wait, lack: Lack) -> None:
+        self.waits.setdefault(placement.group.id, wait)
+        self._reconcile.lacks.setdefault(placement.group.id, lack)
 
     def _reserve_for(self, turn: Turn) -> None:
         """Only for the first pod that waits, and only if the ends of the tasks here would let it start."""
@@ -261,8 +266,12 @@ class Handover:
             return NOTHING
         claims = (cluster.claims.get((pod.namespace, name)) for name in pod.claims if pod.pinned)
         locks = [(claim.namespace, claim.name) for claim in claims if claim and claim.access is Access.ONE_POD]
-        waiting = {berth.group.id for key in locks for berth in self._view.ledger.waiting_for[key]}
-        higher = (berth for berth in self._berths if berth.priority > pod.priority and berth.group.id not in waiting)
+        waiting = {placement.group.id for key in locks for placement in self._view.ledger.waiting_for[key]}
+        higher = (
+            placement
+            for placement in self._placements
+            if placement.priority > pod.priority and placement.group.id not in waiting
+        )
         return Resources.total(map(self.unmet, higher))
 
 

@@ -19,11 +19,11 @@ from moorage.model.resources import NOTHING, PODS, SLOT, Resources
 from moorage.placement.backoff import Attempt
 from moorage.placement.facts import Fact
 from moorage.placement.node.handover import Handover, Release, demand
-from moorage.placement.node.holds import Refit, Want, footprint, refit, slots_are_short
-from moorage.placement.node.pending import bystanders, rivals
+from moorage.placement.node.holds import HoldChanges, Want, footprint, resize_holds, slots_are_short
+from moorage.placement.node.pending import others_that_fit, rivals
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.fit import lacks_room
-from moorage.placement.state.ledger import Berth
+from moorage.placement.state.ledger import Placement
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.view import View
 from moorage.placement.state.volumes import is_being_provisioned
@@ -38,18 +38,21 @@ class Holding:
         self,
         view: View,
         node: NodeState,
-        berths: Sequence[Berth],
+        placements: Sequence[Placement],
         handover: Handover,
         new_anchors: Resources,
         reconcile: Reconcile,
     ) -> None:
-        self._view, self._node, self._berths, self._handover = view, node, berths, handover
+        self._view, self._node, self._placements, self._handover = view, node, placements, handover
         self._reconcile = reconcile
         self._may_hold = view.cluster.holds_work and not reconcile.is_denied(MakeHold, node.name)
-        self._unmet = Resources.total(map(handover.unmet, berths))
+        self._unmet = Resources.total(map(handover.unmet, placements))
         self._ceiling = self._lowest_victim()
-        self._rivals = rivals(view.cluster, node, berths, self._ceiling) if self._may_hold else []
-        named = {self._counted_by(pod) for pod in (*node.holds.values(), *(berth.group.model for berth in berths))}
+        self._rivals = rivals(view.cluster, node, placements, self._ceiling) if self._may_hold else []
+        named = {
+            self._counted_by(pod)
+            for pod in (*node.holds.values(), *(placement.group.model for placement in placements))
+        }
         self._schedulers = [DEFAULT_SCHEDULER, *sorted(named - {DEFAULT_SCHEDULER})]
         self.held = NOTHING
         for name in self._schedulers:
@@ -57,18 +60,18 @@ class Holding:
 
         at_once = handover.release(postpone=False)
         is_risky = self._uncovers_room(at_once)
-        has_waited = reconcile.lasted(Timer.WIND_DOWN, is_risky and any(berth.waiting for berth in berths))
+        has_waited = reconcile.lasted(Timer.WIND_DOWN, is_risky and any(placement.waiting for placement in placements))
         self.release = handover.release(postpone=True) if is_risky and not has_waited else at_once
         nominees = (*self.release.nominees, *(pod for pod in handover.awaited if not pod.nominated))
         self.nominees = [pod for pod in nominees if not reconcile.is_denied(Nominate, pod.uid)]
-        others_pods = self._bystanders()
+        others_pods = self._others_that_fit()
         self.incoming = [*self._to_be_bound(), *handover.awaited, *others_pods]
         """The pods that the holds must make way for."""
         self._asked_for = demand(self.incoming) + new_anchors
         self._free = self.release.free - demand(others_pods)
-        self.refit, *others = (self._refit(name, new_anchors) for name in self._schedulers)
+        self.changes, *others = (self._resize(name, new_anchors) for name in self._schedulers)
         for other in others:
-            self.refit.extend(other)
+            self.changes.extend(other)
         self._notice_profiles()
 
     def _lowest_victim(self) -> float:
@@ -100,13 +103,13 @@ class Holding:
         cluster, name = self._view.cluster, self._node.name
         return [pod for pod in self.release.going if pod.gated or not is_being_provisioned(cluster, pod, name)]
 
-    def _bystanders(self) -> list[Pod]:
+    def _others_that_fit(self) -> list[Pod]:
         """One that the scheduler does not bind in time must be refused for some other reason as well."""
         # A hold takes a pod slot of its own.
-        needed = self._unmet | SLOT if any(berth.held for berth in self._berths) else NOTHING
+        needed = self._unmet | SLOT if any(placement.held for placement in self._placements) else NOTHING
         handover = self._handover
         counted, free, found = {*handover.pods, *(pod.uid for pod in handover.awaited)}, handover.free_now, list[Pod]()
-        for pod in bystanders(self._view.cluster, self._node, free - needed, counted):
+        for pod in others_that_fit(self._view.cluster, self._node, free - needed, counted):
             fits = pod.demand.fits(free - needed)
             has_had_its_chance = self._reconcile.lasted(Timer.UNBLOCKED, fits, pod.uid)
             if fits and not has_had_its_chance:
@@ -135,14 +138,14 @@ class Holding:
                 self._reconcile.note(Fact.PROFILE, name)
             self._reconcile.requeue_after(0)
 
-    def _refit(self, scheduler: str, new_anchors: Resources) -> Refit:
+    def _resize(self, scheduler: str, new_anchors: Resources) -> HoldChanges:
         node, cluster = self._node, self._view.cluster
         # A nominated pod keeps its room by itself.
         standing = {pod.uid: pod for pod in self._handover.pods.values() if pod.uid in node.pods and not pod.ending}
         standing.update((pod.uid, pod) for pod in self.nominees)
         standing = {uid: pod for uid, pod in standing.items() if pod.node or self._counted_by(pod) == scheduler}
         is_wanted = scheduler == DEFAULT_SCHEDULER or any(
-            self._counted_by(b.group.model) == scheduler for b in self._berths
+            self._counted_by(b.group.model) == scheduler for b in self._placements
         )
         wants = self._wants({} if self._rivals else standing, scheduler) if self._may_hold and is_wanted else []
         room = node.allocatable if self._rivals else node.pool - demand(standing.values())
@@ -152,11 +155,13 @@ class Holding:
         slots = slots_are_short(self._free, self._unmet)
         resizes = cluster.resizes and not self._reconcile.is_denied(ResizeHold, node.name)
         holds = [hold for hold in node.holds.values() if self._counted_by(hold) == scheduler]
-        return refit(node.name, holds, wants, room, slots=slots, resizes=resizes, added=cluster.added_to_holds)
+        return resize_holds(node.name, holds, wants, room, slots=slots, resizes=resizes, added=cluster.added_to_holds)
 
     def _wants(self, standing: dict[str, Pod], scheduler: str) -> list[Want]:
         wants = []
-        for level in (list(same) for _, same in groupby(self._berths, lambda b: self._level(b.group.model).priority)):
+        for level in (
+            list(same) for _, same in groupby(self._placements, lambda b: self._level(b.group.model).priority)
+        ):
             lacks = {b.group: b.held - demand(pod for pod in b.group.pods if pod.uid in standing) for b in level}
             if groups := [group for group, lack in lacks.items() if lack] or [b.group for b in level if b.held]:
                 runs = list(dict.fromkeys(str(group.run) for group in groups))[:SERVED_NAMES]
@@ -182,7 +187,7 @@ class Holding:
         return not hinders(excess, [self._asked_for, *upcoming])
 
     def _shortfall(self) -> Resources:
-        wanted = dict(self.refit.targets)
+        wanted = dict(self.changes.targets)
         for pod in self.nominees:
             priority = self._level(pod).priority
             wanted[priority] = wanted.get(priority, NOTHING) + pod.requests
@@ -193,11 +198,11 @@ class Holding:
 
     def overlap(self, leaving: Resources) -> Resources:
         """New holds and nominations come before the old ones go, so for a moment the node looks overfull by this."""
-        return self.held + self.refit.added + leaving - self._free
+        return self.held + self.changes.added + leaving - self._free
 
     def disturbs(self, leaving: Resources) -> bool:
         """Whether that moment could make the scheduler refuse a pod that it is about to try."""
-        if not (self.refit.added or self.nominees):
+        if not (self.changes.added or self.nominees):
             return False
         upcoming = self._upcoming()
         sent = (p for p in self.incoming if p.role is not Role.OTHER and not (p.gated or p.refused))
@@ -205,8 +210,8 @@ class Holding:
 
     def _upcoming(self) -> list[Resources]:
         """Ungrouped tasks of the runs here that the scheduler is about to try, and that will fit beside the holds."""
-        left = self._free - Resources.total(self.refit.targets.values()).without(PODS)
-        by_run = {berth.group.run.uid: berth.group.upcoming for berth in self._berths}
+        left = self._free - Resources.total(self.changes.targets.values()).without(PODS)
+        by_run = {placement.group.run.uid: placement.group.upcoming for placement in self._placements}
         return [size for sizes in by_run.values() for size in sizes if size.fits(left)]
 
 

@@ -28,7 +28,7 @@ class Want:
 
 
 @dataclass(slots=True)
-class Refit:
+class HoldChanges:
     make: list[MakeHold] = field(default_factory=list)
     restore: list[Pod] = field(default_factory=list)
     """Holds whose nomination was cleared by preemption, or never stored."""
@@ -40,7 +40,7 @@ class Refit:
     def __bool__(self) -> bool:
         return bool(self.make or self.restore or self.resize or self.delete)
 
-    def extend(self, other: "Refit") -> None:
+    def extend(self, other: "HoldChanges") -> None:
         """Takes in the changes to another scheduler's holds of the same room."""
         self.make += other.make
         self.restore += other.restore
@@ -67,7 +67,7 @@ def slots_are_short(free: Resources, wanted: Resources) -> bool:
     return free[PODS] <= wanted[PODS] + 1000 * SLOT_MARGIN
 
 
-def refit(
+def resize_holds(
     node: str,
     holds: Sequence[Pod],
     wants: Sequence[Want],
@@ -76,12 +76,12 @@ def refit(
     slots: bool,
     resizes: bool,
     added: Resources,
-) -> Refit:
+) -> HoldChanges:
     """The changes after which the holds cover `wants`, highest priority first, as far as `room` goes.
 
     With `slots`, there is a hold for each pod slot that is wanted. `added` is what admission adds to each hold.
     """
-    changes = Refit()
+    changes = HoldChanges()
     kept: set[str] = set()
     for want in wants:
         most = min(room[PODS] // 1000, 1 if added else MOST_PIECES)

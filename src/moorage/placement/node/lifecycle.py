@@ -1,4 +1,4 @@
-"""Derives the phase and the room of a placed group from its booking, the cluster and the clock.
+"""Derives the phase and the room of a placed group from its assignment, the cluster and the clock.
 
 A phase is never stored. At each reconcile the timers are run, and then the first row of `TRANSITIONS` that holds gives
 the phase. So a new leader finds each group where the old one had it. `state.phases` says what each phase has.
@@ -14,7 +14,7 @@ from moorage.placement.node.situation import Situation
 from moorage.placement.pipeline.stages import next_stage
 from moorage.placement.reconcile import Lack, Reconcile
 from moorage.placement.state.groups import GroupState
-from moorage.placement.state.ledger import Berth, Booking
+from moorage.placement.state.ledger import Assignment, Placement
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.phases import GroupPhase, Has
 from moorage.placement.state.quotas import quota_ceiling
@@ -37,20 +37,26 @@ TRANSITIONS: tuple[tuple[Callable[[Situation], bool], GroupPhase], ...] = (
 )
 
 
-def derive(view: View, booking: Booking, group: GroupState, reconcile: Reconcile, lacks: Lack = Lack.NOTHING) -> Berth:
+def derive(
+    view: View, assignment: Assignment, group: GroupState, reconcile: Reconcile, lacks: Lack = Lack.NOTHING
+) -> Placement:
     """`lacks` is from the node's last reconcile."""
-    node = view.cluster.node_state(booking.node)
+    node = view.cluster.node_state(assignment.node)
     tasks = tasks_here(view, group, node)
-    berth = Berth(booking, group, GroupPhase.ACTIVE, tasks, _need(view, booking, group, tasks, node), lacks=lacks)
-    berth = replace(berth, overhead=anchor_overhead(view, berth, node, reconcile))
-    situation = Situation(view, berth, node, reconcile)
+    placement = Placement(
+        assignment, group, GroupPhase.ACTIVE, tasks, _need(view, assignment, group, tasks, node), lacks=lacks
+    )
+    placement = replace(placement, overhead=anchor_overhead(view, placement, node, reconcile))
+    situation = Situation(view, placement, node, reconcile)
     phase = next((phase for holds, phase in TRANSITIONS if holds(situation)), GroupPhase.ACTIVE)
-    need, overhead, is_stuck = berth.need, berth.overhead, situation.anchor_is_stuck
+    need, overhead, is_stuck = placement.need, placement.overhead, situation.anchor_is_stuck
     if phase.has(Has.HOLD):
-        return Berth(booking, group, phase, tasks, need, overhead, lacks, is_stuck)
+        return Placement(assignment, group, phase, tasks, need, overhead, lacks, is_stuck)
     if phase.has(Has.OLD_ANCHOR):
-        return Berth(booking, group, phase, tasks, NOTHING, overhead if group.anchor else NOTHING, lacks, is_stuck)
-    return Berth(booking, group, phase, lacks=lacks)
+        return Placement(
+            assignment, group, phase, tasks, NOTHING, overhead if group.anchor else NOTHING, lacks, is_stuck
+        )
+    return Placement(assignment, group, phase, lacks=lacks)
 
 
 def tasks_here(view: View, group: GroupState, node: NodeState) -> tuple[Task, ...]:
@@ -67,10 +73,10 @@ def tasks_here(view: View, group: GroupState, node: NodeState) -> tuple[Task, ..
     return next_stage(group.layout.graph, group.tasks, can_run_here)
 
 
-def _need(view: View, booking: Booking, group: GroupState, tasks: tuple[Task, ...], node: NodeState) -> Resources:
+def _need(view: View, assignment: Assignment, group: GroupState, tasks: tuple[Task, ...], node: NodeState) -> Resources:
     need = group.peak(tasks) & node.allocatable
-    if booking.limit is not None:
-        need &= booking.limit
+    if assignment.limit is not None:
+        need &= assignment.limit
     for ceiling in (quota_ceiling(view.cluster, group.run.namespace), view.settings.namespace_hold):
         if ceiling:
             others = view.ledger.kept_for_others(group)

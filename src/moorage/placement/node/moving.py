@@ -8,8 +8,8 @@ from moorage.placement.reconcile import Lack, Reconcile
 from moorage.placement.state.backfill import reserve_on
 from moorage.placement.state.budget import SHARE, deadline, is_spent
 from moorage.placement.state.groups import floor_of
-from moorage.placement.state.ledger import Berth
-from moorage.placement.state.neighbours import RULE, Crowding, Skew, skew_for_a_new_node
+from moorage.placement.state.ledger import Placement
+from moorage.placement.state.neighbours import RULE, Conflicts, Skew, skew_for_a_new_node
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.phases import GroupPhase
 from moorage.placement.state.refusals import past_refusals
@@ -19,11 +19,11 @@ REATTACH_SECONDS = 20.0
 """About what a cloud takes to detach a volume, and to attach it to another node."""
 
 
-def starts_sooner_elsewhere(view: View, berth: Berth, node: NodeState, reconcile: Reconcile) -> bool:
-    group = berth.group
-    if berth.lacks is Lack.NOTHING or not berth.waiting or any(pod.uid in node.pods for pod in group.pods):
+def starts_sooner_elsewhere(view: View, placement: Placement, node: NodeState, reconcile: Reconcile) -> bool:
+    group = placement.group
+    if placement.lacks is Lack.NOTHING or not placement.waiting or any(pod.uid in node.pods for pod in group.pods):
         return False
-    first, wall = berth.waiting[0], reconcile.wall
+    first, wall = placement.waiting[0], reconcile.wall
     skew, spent = skew_for_a_new_node(view, first), is_spent(view.cluster, first, reconcile)
     # A task whose timeout leaves no time for such a move cannot be on such storage.
     move = min(REATTACH_SECONDS, SHARE * (deadline(view.cluster, first) - first.created))
@@ -32,13 +32,13 @@ def starts_sooner_elsewhere(view: View, berth: Berth, node: NodeState, reconcile
         # Nothing says for how long, so the wait is expected to last as long again.
         is_worth_it = reconcile.reached_stamp(first.created + move)
     else:
-        is_worth_it = berth.lacks is Lack.ROOM and _expected_start(view, berth, node, spent, wall) > wall + move
+        is_worth_it = placement.lacks is Lack.ROOM and _expected_start(view, placement, node, spent, wall) > wall + move
     # One at a time, or they would all leave for the same spare room.
     leaving = {other.group.id for other in view.ledger.on_node[node.name] if other.phase is GroupPhase.LEAVING}
     is_its_turn = not leaving or group.id in leaving
-    if not (is_worth_it and is_its_turn and _claims_can_go(view, berth)):
+    if not (is_worth_it and is_its_turn and _claims_can_go(view, placement)):
         return False
-    return _has_a_node_to_go_to(view, berth, skew, spent, reconcile)
+    return _has_a_node_to_go_to(view, placement, skew, spent, reconcile)
 
 
 def _is_barred(pod: Pod, node: NodeState, skew: Skew) -> bool:
@@ -48,37 +48,39 @@ def _is_barred(pod: Pod, node: NodeState, skew: Skew) -> bool:
     return bool(skew.broken_on(node.name)) or not ports.isdisjoint(taken)
 
 
-def _expected_start(view: View, berth: Berth, node: NodeState, spent: bool, wall: float) -> float:
+def _expected_start(view: View, placement: Placement, node: NodeState, spent: bool, wall: float) -> float:
     """It needs room for itself beside the pods that go before it, and beside what is held for higher priorities."""
-    first = berth.waiting[0]
-    ahead = [] if spent else list(takewhile(lambda b: b.group.id != berth.group.id, view.ledger.in_turn(node.name)))
-    held = [other.unused(node) for other in ahead if other.held and other.priority > berth.priority]
+    first = placement.waiting[0]
+    ahead = [] if spent else list(takewhile(lambda b: b.group.id != placement.group.id, view.ledger.in_turn(node.name)))
+    held = [other.unused(node) for other in ahead if other.held and other.priority > placement.priority]
     waiting = [pod.demand for other in ahead if other.lacks is Lack.ROOM for pod in other.waiting if not pod.place]
     size = Resources.total([first.demand, *held, *waiting])
     return reserve_on(view.cluster, first, size, node, wall).start
 
 
-def _claims_can_go(view: View, berth: Berth) -> bool:
-    id = berth.group.id
-    for key in ((berth.namespace, claim) for claim in berth.claims):
+def _claims_can_go(view: View, placement: Placement) -> bool:
+    id = placement.group.id
+    for key in ((placement.namespace, claim) for claim in placement.claims):
         users = (pod for pod in view.cluster.claim_holders[key] if pod.place and pod.role is not Role.ASSISTANT)
         if view.ledger.with_claim.ids(key).keys() - {id} or any(pod.group != id for pod in users):
             return False
     return True
 
 
-def _has_a_node_to_go_to(view: View, berth: Berth, skew: Skew, spent: bool, reconcile: Reconcile) -> bool:
+def _has_a_node_to_go_to(view: View, placement: Placement, skew: Skew, spent: bool, reconcile: Reconcile) -> bool:
     """One that has its peak to spare. With its budget spent, it settles for the room of its largest task."""
-    group, first = berth.group, berth.waiting[0]
-    needs = view.needs_of(group, berth.tasks, in_use=False)
-    size = (floor_of(berth.tasks) if spent else group.peak(berth.tasks)) + view.ledger.overhead(berth.namespace)
+    group, first = placement.group, placement.waiting[0]
+    needs = view.needs_of(group, placement.tasks, in_use=False)
+    size = (floor_of(placement.tasks) if spent else group.peak(placement.tasks)) + view.ledger.overhead(
+        placement.namespace
+    )
     # The queue would rather send it back here than to a node that is likely to refuse it.
-    barred = {berth.node, *past_refusals(group, reconcile)}
+    barred = {placement.node, *past_refusals(group, reconcile)}
     if reserver := view.queue.reserver_before(group):
         barred.add(reserver.reserved_node)
-    crowding = Crowding(view, group, berth.tasks)
+    conflicts = Conflicts(view, group, placement.tasks)
     for name in view.search.with_spare(needs, size, roomiest_first=True):
-        is_open = name not in barred and crowding.of(name) < RULE and not view.ledger.isolation_bars(group, name)
+        is_open = name not in barred and conflicts.of(name) < RULE and not view.ledger.isolation_bars(group, name)
         if is_open and not _is_barred(first, view.cluster.node_state(name), skew):
             return True
     return False

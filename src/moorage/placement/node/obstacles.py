@@ -7,7 +7,7 @@ from moorage.model.storage import ClaimKey
 from moorage.model.tasks import Access
 from moorage.placement.reasons import Reason, Wait
 from moorage.placement.reconcile import Reconcile
-from moorage.placement.state.ledger import Berth
+from moorage.placement.state.ledger import Placement
 from moorage.placement.state.neighbours import Skew, older_with_the_same_spread
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.phases import Has
@@ -24,8 +24,8 @@ class Obstacles:
         self._view, self._node, self._reconcile = view, node, reconcile
         self._pods, self._winding_down = pods, winding_down
 
-    def find(self, berth: Berth, pod: Pod, exempt: bool) -> Wait | None:
-        cluster, task = self._view.cluster, berth.group.task_of[pod.uid]
+    def find(self, placement: Placement, pod: Pod, exempt: bool) -> Wait | None:
+        cluster, task = self._view.cluster, placement.group.task_of[pod.uid]
         for name in pod.claims:
             key = (pod.namespace, name)
             if why := unusable(cluster, key):
@@ -35,14 +35,14 @@ class Obstacles:
                 return Wait(Reason.CLAIM_IN_USE, message)
         here = (other for other in (*self._pods.values(), *self._winding_down) if other.constraints.ports)
         if taken := sorted({port for other in here for port in other.constraints.ports} & {*pod.constraints.ports}):
-            message = f"Task {task} starts when another task on node {berth.node} frees port {taken[0]}."
+            message = f"Task {task} starts when another task on node {placement.node} frees port {taken[0]}."
             return Wait(Reason.WAITING_FOR_TURN, message)
         # The scheduler counts nominated pods for anti-affinity, so two that repel each other would both be refused.
         with_rules = (other for other in self._pods.values() if other.constraints.other_affinity and not other.node)
         if pod.constraints.other_affinity and any(other.role is Role.TASK for other in with_rules):
             message = f"Task {task} waits until another pod with affinity rules has been placed."
             return Wait(Reason.WAITING_FOR_TURN, message)
-        return self._time_spread(berth, pod, exempt) if pod.constraints.spread else None
+        return self._time_spread(placement, pod, exempt) if pod.constraints.spread else None
 
     def _is_taken(self, claim: ClaimKey, pod: Pod) -> bool:
         cluster = self._view.cluster
@@ -52,22 +52,22 @@ class Obstacles:
         active = (other for other in holders if not (other.refused and other.pinned == self._node.hostname))
         return any(other.uid != pod.uid for other in (*active, *here))
 
-    def _time_spread(self, berth: Berth, pod: Pod, exempt: bool) -> Wait | None:
+    def _time_spread(self, placement: Placement, pod: Pod, exempt: bool) -> Wait | None:
         """It is judged as late as can be, and beside the pods that nodes have just been promised."""
         view, reconcile = self._view, self._reconcile
-        promised = view.promised | {berth.node: reconcile.promised}
+        promised = view.promised | {placement.node: reconcile.promised}
         unsent = {other.uid: node for node, pods in promised.items() for other in pods}
-        key = Skew(view.cluster, pod, unsent).broken_on(berth.node)
+        key = Skew(view.cluster, pod, unsent).broken_on(placement.node)
         # A task's end is acted on first at its own node, so its successor would always win over an older pod.
-        older = {} if key or exempt else older_with_the_same_spread(view, berth.group, pod)
-        wanted_by_older = Skew(view.cluster, pod, unsent | older).broken_on(berth.node) if older else ""
+        older = {} if key or exempt else older_with_the_same_spread(view, placement.group, pod)
+        wanted_by_older = Skew(view.cluster, pod, unsent | older).broken_on(placement.node) if older else ""
         has_had_its_chance = reconcile.lasted(Timer.SPREAD_TURN, wanted_by_older, pod.uid)
         if not has_had_its_chance:
             key = key or wanted_by_older
-        if not key and berth.phase.has(Has.OPEN_GATES):
+        if not key and placement.phase.has(Has.OPEN_GATES):
             return None
         # The labels of a node or of a pod can change too.
         reconcile.poll(pod.created)
-        task, key = berth.group.task_of[pod.uid], key or "nodes"
-        cause = f"On node {berth.node}, task {task} would break its topology spread constraint on {key}."
+        task, key = placement.group.task_of[pod.uid], key or "nodes"
+        cause = f"On node {placement.node}, task {task} would break its topology spread constraint on {key}."
         return Wait(Reason.WAITING_FOR_TURN, f"{cause} It starts when other pods there end.")

@@ -1,7 +1,7 @@
 """What the pods that the scheduler has refused mean for one node's holds.
 
-A rival would take room that the node's groups need, as soon as a task there ended. A bystander fits beside that room,
-and so must not be kept out. A borrower is a task in no group, which may have held room because it will end. An
+A rival would take room that the node's groups need, as soon as a task there ended. Another pod may fit beside that
+room, and must then not be kept out. A borrower is a task in no group, which may have held room because it will end. An
 awaited pod may have it too, since a run may not end without it.
 """
 
@@ -14,7 +14,7 @@ from moorage.placement.backoff import Attempt
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.fit import Needs, lacks_room, misfit
-from moorage.placement.state.ledger import Berth
+from moorage.placement.state.ledger import Placement
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.steering import has_assistant_on
 from moorage.placement.state.view import View
@@ -25,12 +25,12 @@ LOAN_SECONDS = 0.5
 """By then a pod shows the nomination that another node has given it."""
 
 
-def rivals(cluster: Cluster, node: NodeState, berths: Sequence[Berth], ceiling: float) -> list[Pod]:
+def rivals(cluster: Cluster, node: NodeState, placements: Sequence[Placement], ceiling: float) -> list[Pod]:
     """One pod of each shape. No hold has a higher priority than `ceiling`."""
-    priorities = [min(berth.priority, ceiling) for berth in berths if berth.held]
+    priorities = [min(placement.priority, ceiling) for placement in placements if placement.held]
     if not (cluster.pending and priorities):
         return []
-    needed = Resources.total(berth.held + berth.overhead for berth in berths)
+    needed = Resources.total(placement.held + placement.overhead for placement in placements)
     # Where the groups need more than the pool, they also wait for the room of other pods.
     within_reach = node.pool if needed.fits(node.pool) else node.allocatable
 
@@ -42,15 +42,15 @@ def rivals(cluster: Cluster, node: NodeState, berths: Sequence[Berth], ceiling: 
     return list(_pending(cluster, node, is_rival, but=()))
 
 
-def bystanders(cluster: Cluster, node: NodeState, unneeded: Resources, but: Container[str]) -> Iterator[Pod]:
+def others_that_fit(cluster: Cluster, node: NodeState, unneeded: Resources, but: Container[str]) -> Iterator[Pod]:
     """One pod of each shape. `unneeded` is the room that is free now and that no group needs."""
 
-    def is_bystander(pod: Pod) -> bool:
+    def fits_beside(pod: Pod) -> bool:
         # A scout of full size may be there to keep off this node, and its group can come without it.
         is_scout = pod.role is Role.SCOUT and bool(pod.requests["cpu"] or pod.requests["memory"])
         return lacks_room(pod) and pod.demand.fits(unneeded) and not is_scout
 
-    return _pending(cluster, node, is_bystander, but)
+    return _pending(cluster, node, fits_beside, but)
 
 
 def borrowers(view: View, node: NodeState, room: Resources, reconcile: Reconcile) -> Iterator[Pod]:
@@ -93,7 +93,9 @@ def was_just_tried(pod: Pod, node: NodeState, reconcile: Reconcile) -> bool:
 
 def _may_be_grouped(view: View, pod: Pod) -> bool:
     root = view.cluster.root_of(pod.owner)
-    groups = [berth.group for berth in view.ledger.of_run[root]] + [each.group for each in view.queue.of_run[root]]
+    groups = [placement.group for placement in view.ledger.of_run[root]] + [
+        each.group for each in view.queue.of_run[root]
+    ]
     return root in view.cluster.changes.runs or any(pod in group.pods for group in groups)
 
 

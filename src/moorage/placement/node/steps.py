@@ -12,7 +12,7 @@ from moorage.placement.node.holding import Holding, hinders
 from moorage.placement.reasons import Reason, Wait
 from moorage.placement.reconcile import Lack, Reconcile
 from moorage.placement.state.fit import lacks_room
-from moorage.placement.state.ledger import Berth
+from moorage.placement.state.ledger import Placement
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.phases import GroupPhase, Has
 from moorage.placement.state.view import View
@@ -20,20 +20,20 @@ from moorage.placement.timers import Timer
 from moorage.placement.writes import DeletePod, MakeAnchor, Nominate, Ungate, Write
 
 
-def reconcile_node(view: View, node: NodeState, reconcile: Reconcile) -> list[Berth]:
-    """The node's berths must have been derived just before. Returns those that have left and have nothing there."""
-    berths = view.ledger.in_turn(node.name)
-    staying = [berth for berth in berths if berth.phase.has(Has.OLD_ANCHOR)]
-    removals = {berth: _removals(view, berth, node, reconcile) for berth in berths}
+def reconcile_node(view: View, node: NodeState, reconcile: Reconcile) -> list[Placement]:
+    """The node's placements must have been derived just before. Returns those that have left and have nothing there."""
+    placements = view.ledger.in_turn(node.name)
+    staying = [placement for placement in placements if placement.phase.has(Has.OLD_ANCHOR)]
+    removals = {placement: _removals(view, placement, node, reconcile) for placement in placements}
     _Steps(view, node, staying, [write for writes in removals.values() for write in writes], reconcile).decide()
-    return [berth for berth in berths if berth not in staying and not removals[berth]]
+    return [placement for placement in placements if placement not in staying and not removals[placement]]
 
 
-def _removals(view: View, berth: Berth, node: NodeState, reconcile: Reconcile) -> list[Write]:
+def _removals(view: View, placement: Placement, node: NodeState, reconcile: Reconcile) -> list[Write]:
     """Takes back the pods that were sent to a node where they cannot run. The anchor goes last, to keep the claims."""
-    able = {pod.uid for pod in berth.waiting}
+    able = {pod.uid for pod in placement.waiting}
     writes: list[Write] = []
-    for pod in berth.group.pods:
+    for pod in placement.group.pods:
         if pod.node or pod.deleting:
             continue
         if pod.pinned and (pod.uid not in able or pod.pinned != node.hostname):
@@ -41,7 +41,7 @@ def _removals(view: View, berth: Berth, node: NodeState, reconcile: Reconcile) -
             writes.append(DeletePod(pod, if_unchanged=True))
         elif _has_a_stale_nomination(pod, node, pod.uid in able):
             writes.append(Nominate(pod, ""))
-    if anchor := anchor_to_delete(view, berth, node, reconcile):
+    if anchor := anchor_to_delete(view, placement, node, reconcile):
         writes.append(anchor)
     return writes
 
@@ -55,94 +55,98 @@ def _has_a_stale_nomination(pod: Pod, node: NodeState, can_run_here: bool) -> bo
 
 class _Steps:
     def __init__(
-        self, view: View, node: NodeState, berths: Sequence[Berth], removals: list[Write], reconcile: Reconcile
+        self, view: View, node: NodeState, placements: Sequence[Placement], removals: list[Write], reconcile: Reconcile
     ) -> None:
-        self._view, self._node, self._berths, self._reconcile = view, node, berths, reconcile
-        self._berth_of = {pod.uid: berth for berth in berths for pod in berth.group.pods}
-        self._anchors: list[MakeAnchor] = [write for b in berths if (write := anchor_to_make(view, b, node, reconcile))]
+        self._view, self._node, self._placements, self._reconcile = view, node, placements, reconcile
+        self._placement_of = {pod.uid: placement for placement in placements for pod in placement.group.pods}
+        self._anchors: list[MakeAnchor] = [
+            write for b in placements if (write := anchor_to_make(view, b, node, reconcile))
+        ]
         self._anchoring = Resources.total(anchor.requests + SLOT for anchor in self._anchors)
-        self._scouts = [pod for berth in berths for pod in view.cluster.scouts[berth.group.id] if not pod.deleting]
+        self._scouts = [
+            pod for placement in placements for pod in view.cluster.scouts[placement.group.id] if not pod.deleting
+        ]
         recalled = {write.pod.uid for write in removals if isinstance(write, DeletePod | Nominate)}
-        self._handover = handover = Handover(view, node, berths, recalled, self._anchoring, reconcile)
-        self._holding = Holding(view, node, berths, handover, self._anchoring, reconcile)
+        self._handover = handover = Handover(view, node, placements, recalled, self._anchoring, reconcile)
+        self._holding = Holding(view, node, placements, handover, self._anchoring, reconcile)
 
         self._removals: list[Write] = [*(Nominate(pod, "") for pod in handover.withdrawn), *removals]
         if handover.crowded_out and not removals:
-            anchors = {berth.group.anchor for berth in berths}
+            anchors = {placement.group.anchor for placement in placements}
             others = (pod for pod in node.pods.values() if pod.role is Role.ASSISTANT and pod not in anchors)
             assistants = [DeletePod(pod) for pod in others if not pod.deleting]
             self._removals += assistants or anchors_in_the_way(
-                handover.crowded_out, handover.free_soon, berths, reconcile
+                handover.crowded_out, handover.free_soon, placements, reconcile
             )
         going_away = recalled.union(pod.uid for pod in (*handover.withdrawn, *self._scouts))
         self._leaving = demand(pod for pod in node.pods.values() if pod.uid in going_away)
 
     def decide(self) -> None:
         reconcile, holding = self._reconcile, self._holding
-        for berth in self._berths:
-            is_anchoring = berth.waiting and berth.phase is GroupPhase.ANCHORING
-            is_slow = reconcile.lasted(Timer.ANCHORING, is_anchoring, berth.group.id)
-            reconcile.waits[berth.group.id] = self._wait_of(berth, is_slow)
-            reconcile.lacks.setdefault(berth.group.id, Lack.NOTHING)
+        for placement in self._placements:
+            is_anchoring = placement.waiting and placement.phase is GroupPhase.ANCHORING
+            is_slow = reconcile.lasted(Timer.ANCHORING, is_anchoring, placement.group.id)
+            reconcile.waits[placement.group.id] = self._wait_of(placement, is_slow)
+            reconcile.lacks.setdefault(placement.group.id, Lack.NOTHING)
         ungates = [self._ungate(pod) for pod in holding.release.going if pod.gated]
         is_routine = not (self._anchors or self._scouts or self._removals) and all(write.hostname for write in ungates)
-        can_wait = is_routine and (holding.refit or holding.nominees) and holding.can_wait()
+        can_wait = is_routine and (holding.changes or holding.nominees) and holding.can_wait()
         disturbs = holding.disturbs(self._leaving)
         has_settled = reconcile.lasted(Timer.SETTLE, can_wait)
         has_waited = reconcile.lasted(Timer.BINDING, disturbs and (has_settled or not can_wait))
         if can_wait and not (has_settled and (has_waited or not disturbs)):
             reconcile.writes += ungates
-            self._nudge_if_needed(holds_changed=False)
+            self._requeue_if_needed(holds_changed=False)
         elif has_waited or not disturbs:
             self._change_holds()
             reconcile.writes += ungates
-            self._nudge_if_needed(holds_changed=True)
+            self._requeue_if_needed(holds_changed=True)
 
     def _change_holds(self) -> None:
         """Room is taken before other room is freed, so that it is kept whichever write is the last to be made."""
         holding, name, writes = self._holding, self._node.name, self._reconcile.writes
-        refit = holding.refit
+        changes = holding.changes
         crowded = hinders(holding.overlap(self._leaving), [self._anchoring])
         anchors_first = not (crowded or any(scout.node for scout in self._scouts))
         writes += self._anchors if anchors_first else ()
         writes += (self._nominate(pod) for pod in holding.nominees if pod.gated)
-        writes += refit.make
-        writes += (Nominate(hold, name) for hold in refit.restore)
-        writes += (write for write in refit.resize if not write.frees_room)
+        writes += changes.make
+        writes += (Nominate(hold, name) for hold in changes.restore)
+        writes += (write for write in changes.resize if not write.frees_room)
         # The scheduler clears the nomination of a pod that it tries before the old holds are gone, so these come last.
         writes += (self._nominate(pod) for pod in holding.nominees if not pod.gated)
-        writes += (write for write in refit.resize if write.frees_room)
-        writes += map(DeletePod, [*refit.delete, *self._scouts])
+        writes += (write for write in changes.resize if write.frees_room)
+        writes += map(DeletePod, [*changes.delete, *self._scouts])
         writes += self._removals
         writes += () if anchors_first else self._anchors
 
     def _nominate(self, pod: Pod) -> Nominate:
-        if berth := self._berth_of.get(pod.uid):
-            return Nominate(pod, self._node.name, berth.booking.limit)
+        if placement := self._placement_of.get(pod.uid):
+            return Nominate(pod, self._node.name, placement.assignment.limit)
         # The scheduler may refuse an ungrouped pod for another reason, so it is not given room again at once.
         self._reconcile.back_off(Attempt.LOAN, pod.uid, self._node.name, cause=f"version {pod.version}")
         return Nominate(pod, self._node.name)
 
     def _ungate(self, pod: Pod) -> Ungate:
         hostname = "" if self._reconcile.is_denied(Ungate, pod.uid) else self._node.hostname
-        berth = self._berth_of.get(pod.uid)
-        return Ungate(pod, self._node.name, hostname, berth.booking.limit if berth else None)
+        placement = self._placement_of.get(pod.uid)
+        return Ungate(pod, self._node.name, hostname, placement.assignment.limit if placement else None)
 
-    def _nudge_if_needed(self, holds_changed: bool) -> None:
+    def _requeue_if_needed(self, holds_changed: bool) -> None:
         """A hold that shrinks wakes no pending pod, and before 1.33 nor does one that is deleted."""
         cluster, holding, reconcile = self._view.cluster, self._holding, self._reconcile
         kept_out = [pod for pod in holding.incoming if lacks_room(pod)]
         is_news = any(not reconcile.has_run_for(Timer.UNBLOCKED, pod.uid) for pod in kept_out)
         for pod in kept_out:
             reconcile.lasted(Timer.UNBLOCKED, True, pod.uid)
-        made_way = holds_changed and (holding.refit.frees_room or any(pod in kept_out for pod in holding.nominees))
-        deleted = holds_changed and bool(holding.refit.delete)
+        made_way = holds_changed and (holding.changes.frees_room or any(pod in kept_out for pod in holding.nominees))
+        deleted = holds_changed and bool(holding.changes.delete)
         if deleted and cluster.deletion_wakes:
             return
-        reconcile.nudge = is_news or bool(kept_out and made_way) or (deleted and cluster.refused_pods > 0)
+        reconcile.requeue_pods = is_news or bool(kept_out and made_way) or (deleted and cluster.refused_pods > 0)
 
-    def _wait_of(self, berth: Berth, anchor_is_slow: bool) -> Wait | None:
-        group, node, able = berth.group, self._node, berth.waiting
+    def _wait_of(self, placement: Placement, anchor_is_slow: bool) -> Wait | None:
+        group, node, able = placement.group, self._node, placement.waiting
         if anchor_is_slow:
             return Wait(
                 Reason.ANCHOR_PENDING,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from moorage.model.pods import Pod
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.budget import deadline, is_spent
-from moorage.placement.state.ledger import Berth
+from moorage.placement.state.ledger import Placement
 from moorage.placement.state.phases import Has
 from moorage.placement.state.view import View
 
@@ -16,7 +16,7 @@ from moorage.placement.state.view import View
 class Turn:
     pod: Pod
     run: str
-    berth: Berth | None
+    placement: Placement | None
     """None for a task that is in no group."""
     exempt: bool
     """Whether no rule of Moorage's own may delay it: its run is not Moorage's, or has spent its budget."""
@@ -24,36 +24,39 @@ class Turn:
     @property
     def scheduler_order(self) -> tuple[bool, int, float, bool]:
         """A pod that waits for its volume to be made would not be in the scheduler's way."""
-        is_held_up = self.berth is not None and not self.berth.phase.has(Has.OPEN_GATES)
-        return is_held_up, -self.pod.priority, self.pod.created, self.berth is not None
+        is_held_up = self.placement is not None and not self.placement.phase.has(Has.OPEN_GATES)
+        return is_held_up, -self.pod.priority, self.pod.created, self.placement is not None
 
 
-def in_order(view: View, berths: Sequence[Berth], ungrouped: Iterable[Pod], reconcile: Reconcile) -> list[Turn]:
-    """Runs go in the order of `berths`, and within a run the task that times out first. An exempt pod also goes
+def in_order(view: View, placements: Sequence[Placement], ungrouped: Iterable[Pod], reconcile: Reconcile) -> list[Turn]:
+    """Runs go in the order of `placements`, and within a run the task that times out first. An exempt pod also goes
     before every pod that the scheduler would try after it."""
     cluster = view.cluster
     ranked: list[tuple[float, Turn]] = []
-    for rank, berth in enumerate(berths):
-        run = berth.group.run.uid
-        ranked += ((rank, Turn(pod, run, berth, is_spent(cluster, pod, reconcile))) for pod in berth.waiting)
+    for rank, placement in enumerate(placements):
+        run = placement.group.run.uid
+        ranked += ((rank, Turn(pod, run, placement, is_spent(cluster, pod, reconcile))) for pod in placement.waiting)
     for pod in ungrouped:
         run, is_theirs = cluster.root_of(pod.owner), view.is_placed_by_others(pod)
         turn = Turn(pod, run, None, is_theirs or is_spent(cluster, pod, reconcile))
-        ranked.append((len(berths) if is_theirs else _rank_among(view, berths, turn), turn))
+        ranked.append((len(placements) if is_theirs else _rank_among(view, placements, turn), turn))
     if len(ranked) < 2:
         return [turn for _, turn in ranked]
     ranked.sort(key=lambda each: (each[0], deadline(cluster, each[1].pod), each[1].pod.created))
     return _with_exempt_ones_promoted([turn for _, turn in ranked])
 
 
-def _rank_among(view: View, berths: Sequence[Berth], turn: Turn) -> float:
+def _rank_among(view: View, placements: Sequence[Placement], turn: Turn) -> float:
     """That of its run's group, or else just before the first younger run."""
-    for rank, berth in enumerate(berths):
-        if berth.group.run.uid == turn.run:
+    for rank, placement in enumerate(placements):
+        if placement.group.run.uid == turn.run:
             return rank
     record = view.cluster.runs.get(turn.run)
     order = (-turn.pod.priority, record.created if record else turn.pod.created)
-    return next((rank for rank, berth in enumerate(berths) if berth.group.order[:2] > order), len(berths)) - 0.5
+    return (
+        next((rank for rank, placement in enumerate(placements) if placement.group.order[:2] > order), len(placements))
+        - 0.5
+    )
 
 
 def _with_exempt_ones_promoted(turns: list[Turn]) -> list[Turn]:

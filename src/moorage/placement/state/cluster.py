@@ -293,7 +293,7 @@ class Cluster:
             self.touch_run(pod.owner)
 
     def _set_assumed(self, pod: Pod, present: bool) -> None:
-        """The scheduler counts a pod on the node that it has chosen, and binds it only once its volume has been made."""
+        """The scheduler counts a pod on the node that it has chosen, but binds it only once its volume is made."""
         if before := self._assumed.pop(pod.uid, None):
             state = self._enter(before[0])
             state.remove(before[1])

@@ -88,7 +88,7 @@ class GroupState:
         return self.last_node == node.name or any(pod.pinned and pod.pinned == node.hostname for pod in self.pods)
 
     def limit_on(self, node: str) -> Resources | None:
-        """The limit of its booking there, from the pod that was last sent to that node."""
+        """The limit of its assignment there, from the pod that was last sent to that node."""
         for pod in (self.anchor, *reversed(self.pods), self.last_bound):
             if pod and (pod.pinned or pod.nominated) and (pod.node or pod.nominated) in ("", node):
                 return pod.limit

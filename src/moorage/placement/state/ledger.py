@@ -1,7 +1,7 @@
 """The ledger: which group is on which node, and how much room is kept for it.
 
-A group is booked before any write is sent, so two groups never get the same room. Bookings can be read back from the
-cluster, and everything else about a placed group is derived from its booking.
+A group is assigned its node before any write is sent, so two groups never get the same room. Assignments can be read
+back from the cluster, and everything else about a placed group is derived from its assignment.
 """
 
 from collections.abc import Container
@@ -23,7 +23,7 @@ from moorage.placement.state.phases import GroupPhase
 from moorage.placement.state.quotas import anchor_demand
 
 
-class Booking(Struct, frozen=True):
+class Assignment(Struct, frozen=True):
     node: str
     limit: Resources | None = None
     """Set where the group was given less than its peak. Its pods carry this, for the next leader."""
@@ -36,10 +36,10 @@ class Booking(Struct, frozen=True):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Berth:
+class Placement:
     """A placed group at one moment."""
 
-    booking: Booking
+    assignment: Assignment
     group: GroupState
     phase: GroupPhase
     tasks: tuple[Task, ...] = ()
@@ -52,7 +52,7 @@ class Berth:
     """Why the node's last reconcile kept a pod of it waiting."""
     anchor_is_stuck: bool = False
 
-    def is_like(self, other: "Berth") -> bool:
+    def is_like(self, other: "Placement") -> bool:
         return _fields(self) == _fields(other)
 
     @property
@@ -62,7 +62,7 @@ class Berth:
 
     @property
     def node(self) -> str:
-        return self.booking.node
+        return self.assignment.node
 
     @property
     def namespace(self) -> str:
@@ -90,59 +90,61 @@ class Berth:
         return self.need - Resources.total(pod.demand for pod in self.group.pods if pod.uid in node.pods)
 
 
-_fields = attrgetter(*(field.name for field in fields(Berth)))
+_fields = attrgetter(*(field.name for field in fields(Placement)))
 
 
 class Ledger:
     def __init__(self, cluster: Cluster) -> None:
-        self.berths: dict[str, Berth] = {}
+        self.placements: dict[str, Placement] = {}
         """By group."""
-        self.on_node: Index[str, Berth] = Index()
-        self.with_claim: Index[ClaimKey, Berth] = Index()
-        self.waiting_for: Index[ClaimKey, Berth] = Index()
+        self.on_node: Index[str, Placement] = Index()
+        self.with_claim: Index[ClaimKey, Placement] = Index()
+        self.waiting_for: Index[ClaimKey, Placement] = Index()
         """By the claims of their waiting pods."""
-        self.spread_out: Index[str, Berth] = Index()
+        self.spread_out: Index[str, Placement] = Index()
         """By namespace, those with a waiting pod that has a spread constraint."""
-        self.of_run: Index[str, Berth] = Index()
-        self.in_namespace: Index[str, Berth] = Index()
-        self.priorities: Index[int, Berth] = Index()
-        self.choosy: dict[str, Berth] = {}
+        self.of_run: Index[str, Placement] = Index()
+        self.in_namespace: Index[str, Placement] = Index()
+        self.priorities: Index[int, Placement] = Index()
+        self.with_affinity_rules: dict[str, Placement] = {}
         """Those with a task that minds its neighbours, by group."""
         self._cluster = cluster
         self._kept: dict[str, Resources] = {}
 
-    def put(self, berth: Berth) -> None:
-        old = self.berths.get(berth.group.id)
-        self.berths[berth.group.id] = berth
-        self._change(old, berth)
+    def put(self, placement: Placement) -> None:
+        old = self.placements.get(placement.group.id)
+        self.placements[placement.group.id] = placement
+        self._change(old, placement)
 
-    def remove(self, berth: Berth) -> None:
-        self._change(self.berths.pop(berth.group.id), None)
+    def remove(self, placement: Placement) -> None:
+        self._change(self.placements.pop(placement.group.id), None)
 
-    def _change(self, old: Berth | None, new: Berth | None) -> None:
+    def _change(self, old: Placement | None, new: Placement | None) -> None:
         """Keeps the indexes, and notes what others must look at again."""
-        berth, changes = new or old, self._cluster.changes
-        assert berth is not None
-        id, namespace, present = berth.group.id, berth.namespace, new is not None
-        self.on_node.set(berth.node, id, berth, present)
-        self.of_run.set(berth.group.run.uid, id, berth, present)
-        self.in_namespace.set(namespace, id, berth, present)
-        self.spread_out.set(namespace, id, berth, present and any(p.constraints.spread for p in berth.group.waiting))
+        placement, changes = new or old, self._cluster.changes
+        assert placement is not None
+        id, namespace, present = placement.group.id, placement.namespace, new is not None
+        self.on_node.set(placement.node, id, placement, present)
+        self.of_run.set(placement.group.run.uid, id, placement, present)
+        self.in_namespace.set(namespace, id, placement, present)
+        self.spread_out.set(
+            namespace, id, placement, present and any(p.constraints.spread for p in placement.group.waiting)
+        )
         if old:
             self.priorities.drop(old.priority, id)
-        self.priorities.set(berth.priority, id, berth, present)
-        self.choosy.pop(id, None)
+        self.priorities.set(placement.priority, id, placement, present)
+        self.with_affinity_rules.pop(id, None)
         if new and any(task.constraints.minds_neighbours for task in new.tasks):
-            self.choosy[id] = new
+            self.with_affinity_rules[id] = new
 
         claims_before, claims = (each.claims if each else frozenset() for each in (old, new))
         for claim in sorted(claims_before | claims):
-            self.with_claim.set((namespace, claim), id, berth, claim in claims)
+            self.with_claim.set((namespace, claim), id, placement, claim in claims)
         changes.claims.update(dict.fromkeys((namespace, claim) for claim in sorted(claims_before ^ claims)))
 
         for each in filter(None, (old, new)):
             for claim in {claim for pod in each.group.waiting for claim in pod.claims}:
-                self.waiting_for.set((namespace, claim), id, berth, each is new)
+                self.waiting_for.set((namespace, claim), id, placement, each is new)
 
         need_before, need = (each.need if each else NOTHING for each in (old, new))
         if need != need_before:
@@ -151,16 +153,16 @@ class Ledger:
             changes.kept[namespace] = None
         before, after = (each and (each.need, each.overhead, each.lacks) for each in (old, new))
         if before != after:
-            changes.rooms[berth.node] = None
+            changes.rooms[placement.node] = None
 
-    def in_turn(self, node: str) -> list[Berth]:
+    def in_turn(self, node: str) -> list[Placement]:
         """The node's groups, in the order in which their pods get room."""
-        berths = self.on_node.ids(node)
-        return [berths[group.id] for group in in_turns(berth.group for berth in berths.values())]
+        placements = self.on_node.ids(node)
+        return [placements[group.id] for group in in_turns(placement.group for placement in placements.values())]
 
     def kept_for_others(self, group: GroupState) -> Resources:
         """The room that is kept for the other groups of its namespace."""
-        own = self.berths.get(group.id)
+        own = self.placements.get(group.id)
         return self._kept.get(group.run.namespace, NOTHING) - (own.need if own else NOTHING)
 
     def wanted_on(self, claim: ClaimKey, but_group: str = "", but_pods: Container[Pod | None] = ()) -> dict[str, str]:
@@ -176,19 +178,19 @@ class Ledger:
         return anchor_demand(self._cluster, namespace) + SLOT
 
     def committed(
-        self, node: NodeState, ignore: Container[Berth] = (), but_scouts_of: Container[str] = ()
+        self, node: NodeState, ignore: Container[Placement] = (), but_scouts_of: Container[str] = ()
     ) -> Resources:
         """What Tekton's and Moorage's pods take on a node, with what is kept for its groups, but for `ignore`."""
-        berths = self.on_node.ids(node.name)
+        placements = self.on_node.ids(node.name)
         parts = [
             pod.demand
             for pod in node.pods.values()
-            if pod.role is Role.TASK or (pod.group not in berths and pod.group not in but_scouts_of)
+            if pod.role is Role.TASK or (pod.group not in placements and pod.group not in but_scouts_of)
         ]
-        for berth in berths.values():
-            parts.append(berth.overhead)
-            if berth not in ignore:
-                parts.append(berth.unused(node))
+        for placement in placements.values():
+            parts.append(placement.overhead)
+            if placement not in ignore:
+                parts.append(placement.unused(node))
         return Resources.total(parts)
 
     def spare(self, node: NodeState) -> Resources:
@@ -197,7 +199,7 @@ class Ledger:
 
     def spare_for(self, pod: Pod, node: NodeState, but_scouts_of: Container[str]) -> Resources:
         """The same, with the room of the groups that the pod outranks, and of the pods that it could preempt."""
-        outranked = [berth for berth in self.on_node[node.name] if berth.priority < pod.priority]
+        outranked = [placement for placement in self.on_node[node.name] if placement.priority < pod.priority]
         tasks = (other for other in node.pods.values() if other.role is Role.TASK and pod.preempts)
         victims = Resources.total(other.demand for other in tasks if other.priority < pod.priority)
         return node.pool_for(pod) - (self.committed(node, outranked, but_scouts_of) - victims)
@@ -213,21 +215,21 @@ class Ledger:
         cluster = self._cluster
         theirs = cluster.node_state(node).assistants.values() if cluster.assistant_mode is Mode.ISOLATE else ()
         runs = [cluster.run_of_assistant(pod) for pod in theirs if pod.namespace == group.run.namespace]
-        runs += (berth.group.run.uid for berth in self.on_node[node] if berth.group.isolated)
+        runs += (placement.group.run.uid for placement in self.on_node[node] if placement.group.isolated)
         return any(uid != group.run.uid for uid in runs)
 
-    def read_back(self, group: GroupState, with_holds: bool) -> Booking | None:
-        """The booking that the cluster shows for the group, if any."""
+    def read_back(self, group: GroupState, with_holds: bool) -> Assignment | None:
+        """The assignment that the cluster shows for the group, if any."""
         bound = [pod for pod in group.pods if pod.node]
         for pod in reversed(bound or group.pods):
             if node := self._cluster.bound_for(pod):
-                return Booking(node, group.limit_on(node))
+                return Assignment(node, group.limit_on(node))
         if not group.tasks:
             return None
         anchor, idle_after = group.anchor, "" if group.pods else group.model.uid
         if anchor and anchor.live and anchor.node and not anchor.deleting:
-            return Booking(anchor.node, group.limit_on(anchor.node), idle_after=idle_after)
+            return Assignment(anchor.node, group.limit_on(anchor.node), idle_after=idle_after)
         # Between two tasks, a group that goes without an anchor shows only in the room that is held where it last ran.
         if with_holds and self._cluster.node_state(group.last_node).holds:
-            return Booking(group.last_node, group.limit_on(group.last_node), idle_after=idle_after)
+            return Assignment(group.last_node, group.limit_on(group.last_node), idle_after=idle_after)
         return None

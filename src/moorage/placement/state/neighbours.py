@@ -1,7 +1,7 @@
 """What the scheduler cannot judge of a task's rules about other pods.
 
-It does not see the tasks that have no pod yet, so `Crowding` keeps groups apart whose later tasks would clash. And to a
-pod that is pinned, a topology spread constraint has one domain and always passes, so `Skew` judges it before the pin.
+It does not see the tasks that have no pod yet, so `Conflicts` keeps groups apart whose later tasks would clash. And to
+a pod that is pinned, a topology spread constraint has one domain and always passes, so `Skew` judges it before the pin.
 """
 
 import heapq
@@ -50,13 +50,13 @@ def clashes(cluster: Cluster, pod: Pod, group: GroupState) -> bool:
     )
 
 
-class Crowding:
+class Conflicts:
     """How much speaks against each node for some tasks of a waiting group. Most groups have nothing to count."""
 
     def __init__(self, view: View, group: GroupState, tasks: Sequence[Task]) -> None:
         self._view, self._group = view, group
         self._weights: dict[str, Counter[str]] = {}
-        if view.ledger.choosy or any(task.constraints.minds_neighbours for task in tasks):
+        if view.ledger.with_affinity_rules or any(task.constraints.minds_neighbours for task in tasks):
             labels = labels_of(group, tasks)
             self._count_ports({port for task in tasks for port in task.constraints.ports})
             self._count_own_rules(tasks, labels)
@@ -93,20 +93,20 @@ class Crowding:
                 self.add(node.name, REFUSAL)
             elif any(not ports.isdisjoint(pod.constraints.ports) for pod in node.pods.values()):
                 self.add(node.name, PREFERENCE)
-        for berth in self._view.ledger.choosy.values():
-            if any(not ports.isdisjoint(task.constraints.ports) for task in berth.tasks):
-                self.add(berth.node, RULE)
+        for placement in self._view.ledger.with_affinity_rules.values():
+            if any(not ports.isdisjoint(task.constraints.ports) for task in placement.tasks):
+                self.add(placement.node, RULE)
 
     def _count_own_rules(self, tasks: Sequence[Task], labels: Sequence[Labels]) -> None:
         cluster, ledger, namespace = self._view.cluster, self._view.ledger, self._group.run.namespace
         repelling, spreading = _terms(namespace, tasks, labels)
         if not (repelling or spreading):
             return
-        for berth in ledger.berths.values():
-            theirs = labels_of(berth.group, berth.tasks)
+        for placement in ledger.placements.values():
+            theirs = labels_of(placement.group, placement.tasks)
             for term in repelling | spreading:
-                if selects(cluster, term, berth.namespace, theirs):
-                    self.add(berth.node, _weight(term), term.topology_key)
+                if selects(cluster, term, placement.namespace, theirs):
+                    self.add(placement.node, _weight(term), term.topology_key)
         # A scout shows the scheduler the anti-affinity to pods that exist, but spread counts within a namespace.
         for pod in cluster.in_namespace[namespace] if spreading else ():
             if pod.place and (pod.role is Role.OTHER or cluster.root_of(pod.owner) not in ledger.of_run):
@@ -115,12 +115,14 @@ class Crowding:
                         self.add(pod.place, _weight(term), term.topology_key)
 
     def _count_others_rules(self, labels: Sequence[Labels]) -> None:
-        for berth in self._view.ledger.choosy.values():
-            repelling, spreading = _terms(berth.namespace, berth.tasks, labels_of(berth.group, berth.tasks))
+        for placement in self._view.ledger.with_affinity_rules.values():
+            repelling, spreading = _terms(
+                placement.namespace, placement.tasks, labels_of(placement.group, placement.tasks)
+            )
             # A soft spread is left out, since it never keeps the other group's tasks waiting.
             for term in repelling | {term for term in spreading if term.required}:
                 if selects(self._view.cluster, term, self._group.run.namespace, labels):
-                    self.add(berth.node, _weight(term), term.topology_key)
+                    self.add(placement.node, _weight(term), term.topology_key)
 
 
 def _terms(namespace: str, tasks: Sequence[Task], labels: Sequence[Labels]) -> tuple[set[Term], set[Term]]:
@@ -187,17 +189,23 @@ class Skew:
 def skew_for_a_new_node(view: View, pod: Pod) -> Skew:
     """With the first pods of the groups that have just been given a node, since those are about to go."""
     placed = view.ledger.in_namespace[pod.namespace] if pod.constraints.spread else ()
-    berths = (berth for berth in placed if berth.group.last_node != berth.node and berth.lacks is Lack.NOTHING)
-    return Skew(view.cluster, pod, {other.uid: berth.node for berth in berths for other in berth.waiting[:1]})
+    placements = (
+        placement
+        for placement in placed
+        if placement.group.last_node != placement.node and placement.lacks is Lack.NOTHING
+    )
+    return Skew(
+        view.cluster, pod, {other.uid: placement.node for placement in placements for other in placement.waiting[:1]}
+    )
 
 
 def older_with_the_same_spread(view: View, group: GroupState, pod: Pod) -> dict[str, str]:
     """By UID, the node of each gated pod that the scheduler would try before this one, and that has room there."""
     return {
-        other.uid: berth.node
-        for berth in view.ledger.spread_out[pod.namespace]
-        for other in berth.waiting
+        other.uid: placement.node
+        for placement in view.ledger.spread_out[pod.namespace]
+        for other in placement.waiting
         if other.gated and other.constraints.spread == pod.constraints.spread
-        if (-other.priority, other.created, berth.group.order) < (-pod.priority, pod.created, group.order)
-        if other.demand.fits(view.cluster.node_state(berth.node).free)
+        if (-other.priority, other.created, placement.group.order) < (-pod.priority, pod.created, group.order)
+        if other.demand.fits(view.cluster.node_state(placement.node).free)
     }

@@ -64,7 +64,7 @@ class Line(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Waiter:
+class WaitingGroup:
     """A waiting group, as its last reconcile left it."""
 
     group: GroupState
@@ -89,25 +89,25 @@ class Queue:
     """One change of the cluster is shown only to the first few groups that it could help, however long the queue is."""
 
     def __init__(self, cluster: Cluster, ledger: Ledger) -> None:
-        self.waiters: dict[str, Waiter] = {}
+        self.waiting: dict[str, WaitingGroup] = {}
         self.lines: Lines[Line] = Lines()
         self.claim_lines: Lines[ClaimKey] = Lines()
         """The groups whose next tasks mount each ReadWriteOnce claim."""
-        self.watching: Index[ClaimKey, Waiter] = Index()
+        self.watching: Index[ClaimKey, WaitingGroup] = Index()
         """The groups that a change to each claim may help. Those behind an older group wait for their turn instead."""
-        self.of_run: Index[str, Waiter] = Index()
+        self.of_run: Index[str, WaitingGroup] = Index()
         self.isolated: set[str] = set()
-        self.reserver: Waiter | None = None
+        self.reserver: WaitingGroup | None = None
         """The one group that has reserved a node."""
         self._cluster, self._ledger = cluster, ledger
 
-    def put(self, waiter: Waiter) -> None:
-        old = self.waiters.get(waiter.group.id)
-        self.waiters[waiter.group.id] = waiter
-        self._change(old, waiter)
+    def put(self, queued: WaitingGroup) -> None:
+        old = self.waiting.get(queued.group.id)
+        self.waiting[queued.group.id] = queued
+        self._change(old, queued)
 
-    def remove(self, waiter: Waiter) -> None:
-        self._change(self.waiters.pop(waiter.group.id), None)
+    def remove(self, queued: WaitingGroup) -> None:
+        self._change(self.waiting.pop(queued.group.id), None)
 
     def wants(self, claim: ClaimKey) -> bool:
         return claim in self.watching or claim in self.claim_lines
@@ -116,22 +116,22 @@ class Queue:
         """The groups at the front of the claim's line, up to the first that is behind another."""
         for id in self.claim_lines.first(claim, FRONT + 1):
             yield id
-            if self.waiters[id].behind:
+            if self.waiting[id].behind:
                 return
 
     def turn(self, group: GroupState) -> Turn:
         return turn_of(group.order, len(self._ledger.in_namespace.ids(group.run.namespace)))
 
-    def reserver_before(self, group: GroupState) -> Waiter | None:
+    def reserver_before(self, group: GroupState) -> WaitingGroup | None:
         first = self.reserver
         return first if first and first.group.id != group.id and self.turn(first.group) < self.turn(group) else None
 
-    def _change(self, old: Waiter | None, new: Waiter | None) -> None:
+    def _change(self, old: WaitingGroup | None, new: WaitingGroup | None) -> None:
         """Keeps the indexes, and notes what others must look at again."""
-        waiter, changes = new or old, self._cluster.changes
-        assert waiter is not None
-        id = waiter.group.id
-        self.of_run.set(waiter.group.run.uid, id, waiter, new is not None)
+        queued, changes = new or old, self._cluster.changes
+        assert queued is not None
+        id = queued.group.id
+        self.of_run.set(queued.group.run.uid, id, queued, new is not None)
         if new and new.group.isolated:
             self.isolated.add(id)
         else:
@@ -144,7 +144,7 @@ class Queue:
         # Only a group that could start holds up the younger ones that want its claims.
         is_alike = old and new and (old.viable, old.behind) == (new.viable, new.behind)
         changed = before ^ claims if is_alike else before | claims
-        changes.claim_lines.update(dict.fromkeys((waiter.group.run.namespace, claim) for claim in sorted(changed)))
+        changes.claim_lines.update(dict.fromkeys((queued.group.run.namespace, claim) for claim in sorted(changed)))
         if old and old.line and not (new and new.line == old.line):
             changes.groups.update(dict.fromkeys(self.lines.first(old.line, 1)))
 
@@ -154,17 +154,17 @@ class Queue:
         elif last and last.group.id == id:
             self.reserver = None
             # The next in turn must reserve a node before a younger group takes its room.
-            firsts = (self.waiters[id].group for line in self.lines if line.is_open for id in self.lines.first(line, 1))
+            firsts = (self.waiting[id].group for line in self.lines if line.is_open for id in self.lines.first(line, 1))
             if following := min((group for group in firsts if group.id != id), key=self.turn, default=None):
                 changes.groups[following.id] = None
         if last and last.reserved_node != (self.reserver and self.reserver.reserved_node):
             changes.rooms[last.reserved_node] = None
 
-    def _index(self, waiter: Waiter, present: bool) -> None:
-        group, namespace = waiter.group, waiter.group.run.namespace
-        if waiter.line:
-            (self.lines.add if present else self.lines.remove)(waiter.line, group.order)
-        for claim in waiter.request.claims if waiter.request else ():
+    def _index(self, queued: WaitingGroup, present: bool) -> None:
+        group, namespace = queued.group, queued.group.run.namespace
+        if queued.line:
+            (self.lines.add if present else self.lines.remove)(queued.line, group.order)
+        for claim in queued.request.claims if queued.request else ():
             (self.claim_lines.add if present else self.claim_lines.remove)((namespace, claim), group.order)
-        for claim in () if waiter.behind else sorted(waiter.claims):
-            self.watching.set((namespace, claim), group.id, waiter, present)
+        for claim in () if queued.behind else sorted(queued.claims):
+            self.watching.set((namespace, claim), group.id, queued, present)

@@ -12,7 +12,7 @@ from moorage.placement.settings import Settings
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.fit import Cause, Needs, misfit
 from moorage.placement.state.groups import UNKNOWN_KIND, GroupState
-from moorage.placement.state.ledger import Berth, Ledger
+from moorage.placement.state.ledger import Ledger, Placement
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.queue import Queue
 from moorage.placement.state.runs import mode_of
@@ -44,9 +44,9 @@ class View:
 
     def count_room(self, node: NodeState) -> Resources:
         """Brings the search up to date with the node, and returns its spare room."""
-        spare, berths = self.ledger.spare(node), self.ledger.on_node[node.name]
-        is_contended = any(berth.lacks is Lack.ROOM for berth in berths)
-        self.search.set_room(node, spare, is_busy=bool(berths or node.pods), is_contended=is_contended)
+        spare, placements = self.ledger.spare(node), self.ledger.on_node[node.name]
+        is_contended = any(placement.lacks is Lack.ROOM for placement in placements)
+        self.search.set_room(node, spare, is_busy=bool(placements or node.pods), is_contended=is_contended)
         return spare
 
     def is_placed_by_others(self, pod: Pod) -> bool:
@@ -57,18 +57,18 @@ class View:
     def mode_of(self, namespace: str, asked: str) -> Mode:
         return mode_of(self.cluster, self.settings, namespace, asked)
 
-    def is_in_the_way(self, assistant: Pod, berth: Berth | None = None) -> bool:
+    def is_in_the_way(self, assistant: Pod, placement: Placement | None = None) -> bool:
         """Whether it has a claim that only one pod can have, or one that its group does not need now and that another
         waits for or has elsewhere."""
         for claim in filter(None, (self.cluster.claims.get((assistant.namespace, name)) for name in assistant.claims)):
-            key, is_needed = (claim.namespace, claim.name), berth and claim.name in berth.claims
+            key, is_needed = (claim.namespace, claim.name), placement and claim.name in placement.claims
             is_wanted = claim.access.attaches and (self.queue.wants(key) or len(self.ledger.wanted_on(key)) > 1)
             if claim.access is Access.ONE_POD or (is_wanted and not is_needed):
                 return True
         return False
 
     def needs(self, group: GroupState, task: Task, in_use: bool = True) -> Needs:
-        """What a node must be to be chosen. With `in_use`, a claim that is mounted or booked somewhere fixes it."""
+        """What a node must be to be chosen. With `in_use`, a claim that is mounted or promised somewhere fixes it."""
         needs, cluster = self._needs_to_stay(group, task, in_use), self.cluster
         for rules in node_rules(cluster, group) if cluster.assistants else ():
             allowed = Needs(frozenset([rules]))

@@ -1,4 +1,4 @@
-"""Turns the choice of a node into a booking, and tells the run where it went and why."""
+"""Turns the choice of a node into an assignment, and tells the run where it went and why."""
 
 from moorage.model.resources import PODS
 from moorage.model.wording import tasks_named
@@ -7,14 +7,14 @@ from moorage.placement.reasons import Reason
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.budget import time_left
 from moorage.placement.state.groups import UNKNOWN_KIND, GroupState
-from moorage.placement.state.ledger import Booking
+from moorage.placement.state.ledger import Assignment
 from moorage.placement.state.queue import Request
 from moorage.placement.state.refusals import refused_by_scheduler
 from moorage.placement.state.view import View
 from moorage.placement.writes import Record
 
 
-def book(view: View, group: GroupState, request: Request, choice: Choice, reconcile: Reconcile) -> Booking:
+def assign(view: View, group: GroupState, request: Request, choice: Choice, reconcile: Reconcile) -> Assignment:
     node, limit = view.cluster.node_state(choice.node), None
     if request.in_turns and request.viable:
         spare = node.pool - view.ledger.committed(node, but_scouts_of=[group.id])
@@ -32,7 +32,7 @@ def book(view: View, group: GroupState, request: Request, choice: Choice, reconc
         reconcile.tell_once(Record(group.run, Reason.ROOM_NOT_HELD, unheld))
     reconcile.waits[group.id] = None
     admitted = request.first.demand if choice.regardless or choice.outranks else request.size
-    return Booking(choice.node, limit, admitted.without(PODS), group.run.kind == UNKNOWN_KIND)
+    return Assignment(choice.node, limit, admitted.without(PODS), group.run.kind == UNKNOWN_KIND)
 
 
 def _why_it_left(view: View, group: GroupState, request: Request, reconcile: Reconcile) -> str:
