@@ -89,8 +89,9 @@ class Assistants:
             priority=run.case.priority, labels=json.dumps(labels).encode(), created=math.floor(self.world.now),
             constraints=Constraints(shared.node_selector, tolerations=first.tolerations),
         )  # fmt: skip
+        pod = stage.admit_assistant(run, pod)
         if not stage.quotas.admit(pod):
             self.world.after(pause, self._make, name, min(2 * pause, 120))
             return
         stage.scheduler.assistants[pod.uid] = stage.tektons_mode(run) is Mode.ISOLATE
-        self.world.put("pods", pod.uid, stage.admit_assistant(run, pod))
+        self.world.put("pods", pod.uid, pod)

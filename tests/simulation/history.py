@@ -18,6 +18,7 @@ from tests.simulation.controller import Replica
 from tests.simulation.facts import Broken, require
 from tests.simulation.installs import ENABLED, NAMESPACES, install
 from tests.simulation.kubernetes import total
+from tests.simulation.ordinary import ordinary_case
 from tests.simulation.promises import Promises
 from tests.simulation.queued import optional_case, slack_case, stream_case
 from tests.simulation.ruled import ruled_case
@@ -30,7 +31,10 @@ REACTION = 0.6
 RECOVERY = 6
 """The time that it gets after the API server has been failing, which is its longest pause between two tries."""
 PATROL = 3
-FAMILIES = {crowded_case: 15, mixed_case: 42, ruled_case: 28, stream_case: 10, slack_case: 3, optional_case: 2}
+FAMILIES = {
+    crowded_case: 13, mixed_case: 37, ruled_case: 24, ordinary_case: 13,
+    stream_case: 9, slack_case: 2, optional_case: 2,
+}  # fmt: skip
 
 
 def case_of(seed):

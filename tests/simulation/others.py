@@ -58,10 +58,8 @@ class Others:
             for group, stay in stays
             if stay and stay.node in nodes and room.owed(group, nodes[stay.node])[0]
         )
-        tasks = (
-            each for each in self.world.live.values() if self.facts.run_of(each) is run and each.node and each.live
-        )
-        has_waited = any(self.facts.share_used(task) > 0.1 for task in tasks)
+        tasks = (each for each in self.world.live.values() if self.facts.run_of(each) is run and each.node)
+        has_waited = any(task.role is Role.TASK and self.facts.share_used(task) > 0.1 for task in tasks)
         return has_waited or any(self.simulation.scheduler.would_bind_plain(node, pod) for node in own)
 
     def _check_that_nothing_is_left(self):

@@ -72,12 +72,14 @@ class Waits:
     def _open_nodes(self, pod):
         """Those on which the scheduler would bind it but for Moorage, and on which it could then start."""
         facts, world, scheduler = self.facts, self.world, self.simulation.scheduler
-        claims = [world.claim(pod.namespace, name) for name in pod.claims]
+        group = facts.group_of(pod)
+        # Under the assistant too, a group waits for the volumes that its assistant mounts.
+        names = {*pod.claims, *(claim.name for task in (group.tasks if group else ()) for claim in task.claims)}
+        claims = [world.claim(pod.namespace, name) for name in names]
         is_being_made = any(claim and claim.selected_node and not claim.volume for claim in claims)
         if is_being_made or facts.mode_of(facts.run_of(pod)) is Mode.ISOLATE:
             return []
         nodes = self._candidates(pod)
-        group = facts.group_of(pod)
         if group and any(self._could_finish(group, node) for node in world.nodes.values()):
             nodes = [node for node in nodes if self._could_finish(group, node)]
         elif group and self.simulation.case.autoscaler:

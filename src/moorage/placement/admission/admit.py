@@ -67,7 +67,8 @@ def admit(view: View, queued: WaitingGroup, reconcile: Reconcile) -> Assignment 
     queued = replace(queued, line=_line_of(view, group, request, reconcile))
     if behind and not request.spent:
         return _set_aside(view, replace(queued, line=None), behind, reconcile)
-    skew = skew_for_a_new_node(view, request.first)
+    # Pods that are on their way may wait for their volumes. The skew is judged again before a gate is lifted.
+    skew = Skew(cluster, request.first, None) if request.spent else skew_for_a_new_node(view, request.first)
     requests = [request, *last_resorts(view, group, request, pressing if request.spent else ())]
     choosers = [_chooser(view, group, each, skew, reconcile) for each in requests]
     for chooser in choosers:

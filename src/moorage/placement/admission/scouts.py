@@ -15,7 +15,7 @@ from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.groups import GroupState
 from moorage.placement.state.phases import GroupPhase, Has
 from moorage.placement.state.queue import Request, WaitingGroup
-from moorage.placement.state.refusals import ruled_out
+from moorage.placement.state.refusals import ruled_out, useless_for_scouts
 from moorage.placement.state.view import View
 from moorage.placement.timers import SECONDS, Timer
 from moorage.placement.writes import DeletePod, MakeScout
@@ -84,7 +84,7 @@ def reconcile_scouts(
         return None
     request = choosers[0].request
     chooses = scheduler_chooses(view, group, request, reconcile)
-    useless = {node for node, entry in reconcile.paused(Attempt.NODE, group.id).items() if not entry.message}
+    useless = useless_for_scouts(group, request.spent, reconcile)
     avoided = [*ruled_out(view, group, request.tasks, reconcile), *useless]
     *exclusions, scout = _wanted(
         view, group, request, _hostnames(view, avoided), narrowed(choosers[0]) if chooses else ANYWHERE

@@ -28,9 +28,10 @@ class Obstacles:
         cluster, task = self._view.cluster, placement.group.task_of[pod.uid]
         for name in pod.claims:
             key = (pod.namespace, name)
-            if why := unusable(cluster, key):
+            # A claim can be seen to be bound before its volume is seen, which must not cost a pod its room.
+            if not pod.nominated and (why := unusable(cluster, key)):
                 return Wait(Reason.CLAIM_NOT_READY, f"Claim {name} {why}.")
-            if cluster.claims[key].access is Access.ONE_POD and self._is_taken(key, pod):
+            if key in cluster.claims and cluster.claims[key].access is Access.ONE_POD and self._is_taken(key, pod):
                 message = f"Claim {name} is ReadWriteOncePod. Task {task} starts when no other pod uses it."
                 return Wait(Reason.CLAIM_IN_USE, message)
         here = (other for other in (*self._pods.values(), *self._winding_down) if other.constraints.ports)

@@ -139,8 +139,9 @@ def _weight(term: Term) -> int:
 class Skew:
     """A waiting pod's hard topology spread constraints, counted over the nodes that it could go to without a pin."""
 
-    def __init__(self, cluster: Cluster, pod: Pod, unsent: Mapping[str, str]) -> None:
-        """`unsent` has, by UID, the node of each pod that has been given room and does not show that yet."""
+    def __init__(self, cluster: Cluster, pod: Pod, unsent: Mapping[str, str] | None) -> None:
+        """`unsent` has, by UID, the node of each pod that has been given room and does not show that yet. With None,
+        only the pods that are bound count."""
         self._cluster, self._pod, self._unsent = cluster, pod, unsent
         self._labels = read_labels(pod.labels) if pod.constraints.spread else {}
         self._hard = [each for each in spreads(pod.constraints, pod.namespace, self._labels) if each.term.required]
@@ -160,7 +161,9 @@ class Skew:
         for other in cluster.in_namespace[self._pod.namespace]:
             if other.uid == self._pod.uid or other.deleting or not term.pods.matches(read_labels(other.labels)):
                 continue
-            node = cluster.bound_for(other) or self._unsent.get(other.uid, "")
+            if self._unsent is None and not other.node:
+                continue
+            node = cluster.bound_for(other) or (self._unsent or {}).get(other.uid, "")
             if node in domain_of:
                 (bound if other.node else coming)[domain_of[node]] += 1
             elif other.role is Role.TASK and not (node or other.gated or other.other_gates or other.refused):

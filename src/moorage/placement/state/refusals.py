@@ -17,6 +17,7 @@ from moorage.placement.state.volumes import on_node
 _NO_MORE_VOLUMES = ("exceed max volume count", "did not have enough free storage")
 _FINAL = (*_NO_MORE_VOLUMES, "didn't find available persistent volumes")
 _EVERY_GROUP = ""
+SCOUT_ROUND_SECONDS = 2.0
 
 
 def is_final(pod: Pod) -> bool:
@@ -35,6 +36,12 @@ def note_useless_scout(group: GroupState, scout: Pod, reconcile: Reconcile) -> N
     """The scheduler has bound it where the group cannot go, most often for room that is not held yet. That passes
     soon, and only keeps the next scout away."""
     reconcile.back_off(Attempt.NODE, group.id, scout.node, cause=scout.uid, first_pause=5)
+
+
+def useless_for_scouts(group: GroupState, spent: bool, reconcile: Reconcile) -> set[str]:
+    """With the budget spent, the pause is only long enough for the scout to try the other nodes."""
+    entries = (entry for entry in reconcile.paused(Attempt.NODE, group.id).values() if not entry.message)
+    return {entry.detail for entry in entries if not (spent and reconcile.reached(entry.at + SCOUT_ROUND_SECONDS))}
 
 
 def was_refused_before(group: GroupState, node: str, pod: Pod, reconcile: Reconcile) -> bool:
