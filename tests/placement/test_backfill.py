@@ -154,3 +154,12 @@ def test_spent_run_starts_whichever_of_its_waiting_tasks_has_room():
     scene.world.run(20)
 
     assert scene.bound("r-t1")[0] < 12 and not scene.bound("r-t0")
+
+
+def test_neither_a_scout_nor_a_task_that_winds_down_puts_off_an_expected_start():
+    runs = [run("old", (4, 1000)), run("new", (4, 150), at=200), run("large", (12, 1), at=210)]
+    scene = Scene([node("n", 16)], [*runs, run("young", (4, 1000), at=250)])
+    scene.world.run(360)
+
+    assert scene.bound("large")[0] < min(355, scene.bound("young")[0])
+    assert len(scene.writes("MakeScout young")) <= 2

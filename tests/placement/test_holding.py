@@ -8,6 +8,7 @@ from moorage.model.tasks import Access, Claim
 from tests.placement.scene import Scene, change, node, run
 from tests.simulation.cases import size
 from tests.simulation.kubernetes import total
+from tests.simulation.ruled import PORT
 
 
 def test_pod_that_fits_beside_its_held_room_goes_with_one_write():
@@ -214,3 +215,12 @@ def test_holds_make_way_for_a_task_that_names_another_profile_of_the_scheduler()
     scene.world.run(10)
 
     assert scene.bound("theirs")[0] < 5
+
+
+def test_task_that_had_to_wait_for_a_port_gets_held_room_as_soon_as_that_is_free():
+    theirs = run("theirs", (6, 100), (6, 1), at=3, parallel=True, claims=(), mode="disabled", constraints=PORT)
+    scene = Scene([node("n", 16)], [run("r", (0, 200), (15, 1)), theirs])
+    scene.world.run(150)
+
+    first, second = sorted(scene.bound(f"theirs-t{index}")[0] for index in range(2))
+    assert first < 5 and second < scene.when("ended", "theirs")[0] + 2

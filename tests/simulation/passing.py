@@ -17,6 +17,14 @@ class Passing:
     def __init__(self, simulation, facts):
         self.simulation, self.world, self.facts = simulation, simulation.world, facts
         self._oldest, self._since, self._passed_on = None, 0, set()
+        self._given_room, self._ended = {}, []
+
+    def see(self, kind, identity, old, new):
+        if kind == "pods" and (new or old).role is Role.TASK:
+            if new and (new.place or new.pinned):
+                self._given_room.setdefault(new.uid, self.simulation.handled)
+            if old and old.node and old.live and not (new and new.live):
+                self._ended.append((old, self.world.now))
 
     def patrol(self):
         oldest = self._find_oldest() if self.simulation.calm else None
@@ -46,10 +54,12 @@ class Passing:
         # Moorage has a hand only on a pod that it has gated, or that a hold keeps out.
         if self._age(pod) < self._since + NOTICE or facts.delays.may_be_spent(pod) or not (pod.gated or pod.pinned):
             return
-        tasks = [other for other in self.world.on(node.name) if other.role is Role.TASK and not other.ending]
-        if any(self._age(other) < self._since + NOTICE for other in tasks):
+        tasks = [other for other in self.world.on(node.name) if other.role is Role.TASK]
+        # It was given its room before it was bound, by as long as its volume took.
+        lately = [other for other, when in self._ended if other.node == node.name and when > self._given_room[pod.uid]]
+        if any(self._age(other) < self._since + NOTICE for other in (*tasks, *lately)):
             return
-        if not (oldest.demand + total([pod, *tasks])).fits(facts.pool(node)):
+        if not (oldest.demand + total([pod, *(other for other in tasks if not other.ending)])).fits(facts.pool(node)):
             self._passed_on.add(node.name)
             homes = self.simulation.promises.waits.homes(oldest)
             require(

@@ -34,7 +34,8 @@ class Promises:
         self._placed = defaultdict(list)
 
     def watch(self):
-        judges = (self.facts, self.facts.delays, self.room, self.starts, self.waits, self.claims, self.others)
+        facts = self.facts
+        judges = (facts, facts.delays, self.room, self.starts, self.waits, self.passing, self.claims, self.others)
         self.world.listeners += (judge.see for judge in judges)
         self.simulation.scheduler.before_bind = self.check_binding
         self.simulation.scheduler.on_preemption = self.check_preemption

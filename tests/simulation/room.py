@@ -220,11 +220,13 @@ class Room:
         amounts, excuses = zip(*(self.owed(group, node) for group in groups), strict=True)
         pool = self.facts.pool(node)
         loose = self._not_yet_held(rival, node.name, pool - Resources.total(amounts))
-        if self._preempted[node.name] > self.simulation.handled:
+        handled = self.simulation.handled
+        just_freed = total(freed.pod for freed in self._freed if freed.node == node.name and freed.when > handled)
+        if self._preempted[node.name] > handled:
             amounts, excuses = (), [PREEMPTED]
         elif self._may_be_awaited(rival):
             amounts, excuses = (), ["a task may be waiting for the pod"]
-        elif node.allocatable[PODS] <= (total(self._pods_on(node.name)) + loose)[PODS]:
+        elif node.allocatable[PODS] <= (total(self._pods_on(node.name)) + (loose | just_freed))[PODS]:
             amounts, excuses = (), ["pod slots are short"]
         owed = Resources.total(amounts) & pool
         taken = (owed - (pool - rival.demand)) & rival.requests

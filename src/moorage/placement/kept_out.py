@@ -1,6 +1,7 @@
 """Looks after the pods that holds keep waiting: each is let in, or is told whose hold it is and may get a new node."""
 
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -19,6 +20,7 @@ from moorage.placement.reasons import Reason
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.fit import Needs, is_kept_out, lacks_room, misfit
 from moorage.placement.state.ledger import Placement
+from moorage.placement.state.node import NodeState
 from moorage.placement.state.view import View
 from moorage.placement.state.volumes import topology
 from moorage.placement.timers import Timer
@@ -29,13 +31,23 @@ FOR_A_POD = "pod-"
 """Starts the group label of a scout that stands for such a pod."""
 
 
+class _Kept(NamedTuple):
+    """A node with holds, or with room that is promised to gated tasks."""
+
+    node: NodeState
+    promised: Resources
+    room: Resources
+    """What would be free without either."""
+
+
 def reconcile_kept_out(view: View, reconcile: Reconcile) -> Awaited:
     """Returns the pods that are to be let in."""
     cluster, kept_out, awaited = view.cluster, list[tuple[Pod, str]](), Awaited(view, reconcile)
     if cluster.pending and view.ledger.placements:
+        kept = _kept_room(view)
         for shape in cluster.pending:
             pods = [pod for pod in cluster.pending[shape] if pod.role in (Role.OTHER, Role.TASK) and lacks_room(pod)]
-            holders = _holders(view, pods[0]) if pods else {}
+            holders = _holders(view, kept, pods[0]) if pods else {}
             message = _whose_hold(holders)
             runs = {placement.group.run.uid for placements in holders.values() for placement in placements}
             for pod in pods:
@@ -50,17 +62,19 @@ def reconcile_kept_out(view: View, reconcile: Reconcile) -> Awaited:
     return awaited
 
 
-def _holders(view: View, pod: Pod) -> dict[str, list[Placement]]:
+def _kept_room(view: View) -> list[_Kept]:
+    nodes = map(view.cluster.node_state, view.ledger.on_node)
+    rooms = ((node, Resources.total(pod.demand for pod in node.pods.values() if pod.gated)) for node in nodes)
+    return [_Kept(node, promised, node.free + promised) for node, promised in rooms if node.holds or promised]
+
+
+def _holders(view: View, kept: list[_Kept], pod: Pod) -> dict[str, list[Placement]]:
     """The nodes that would take the pod but for their holds, each with the groups whose room that is."""
     needs, found = Needs(frozenset([pod.constraints])), {}
-    for name in view.ledger.on_node:
-        node = view.cluster.node_state(name)
-        promised = Resources.total(other.demand for other in node.pods.values() if other.gated)
-        if (node.holds or promised) and is_kept_out(pod, node, node.free, promised) and not misfit(node, needs):
-            found[name] = [
-                placement
-                for placement in view.ledger.on_node[name]
-                if placement.held and placement.priority >= pod.priority
+    for node, promised, room in kept:
+        if pod.demand.fits(room) and is_kept_out(pod, node, node.free, promised) and not misfit(node, needs):
+            found[node.name] = [
+                each for each in view.ledger.on_node[node.name] if each.held and each.priority >= pod.priority
             ]
     return {name: placements for name, placements in found.items() if placements}
 
@@ -112,7 +126,7 @@ def _next_scout(
         scout = MakeScout(group, served, pod, group, pod.requests, selector, tolerations, repels_anchors=True)
         return scout if pending and selector.satisfiable else None
     reconcile.poll(reconcile.wall)
-    seems_to_fit = _holders(view, replace(pod, constraints=Constraints(tolerations=tolerations)))
+    seems_to_fit = _holders(view, _kept_room(view), replace(pod, constraints=Constraints(tolerations=tolerations)))
     stays_pending = reconcile.lasted(Timer.UNBLOCKED, not pod.node, group)
     is_safe = reconcile.lasted(Timer.CONSOLIDATION, not seems_to_fit, group)
     if stays_pending or is_safe:

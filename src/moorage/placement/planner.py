@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from moorage.model.pods import Role
 from moorage.placement.admission.admit import admit
 from moorage.placement.admission.choice import helped_by
 from moorage.placement.admission.reservation import reserve_for_ungrouped
@@ -36,7 +37,17 @@ from moorage.placement.status import update_status
 from moorage.placement.timers import SECONDS, Started, Timer
 from moorage.placement.triggers import keys_for
 from moorage.placement.workqueue import Key, Kind, WorkQueue
-from moorage.placement.writes import Batch, DeleteAnchor, Failure, MakeAnchor, Notify, Outcome, Record, RequeuePods
+from moorage.placement.writes import (
+    Batch,
+    DeleteAnchor,
+    Failure,
+    MakeAnchor,
+    Nominate,
+    Notify,
+    Outcome,
+    Record,
+    RequeuePods,
+)
 
 OFFER_PAUSE = 50e-6
 """Seconds of rest for each pair of a waiting group and a node that was tried, which bounds the share of that work."""
@@ -117,6 +128,9 @@ class Planner:
             adapt(self.view, failure, reconcile)
             if isinstance(failure.write, MakeAnchor) and failure.outcome is Outcome.UNSURE:
                 self.view.unanswered_anchors.add(failure.write.group)
+            elif isinstance(failure.write, Nominate) and failure.outcome is Outcome.STALE:
+                # The scheduler has not had its try.
+                self.backoffs.clear(Attempt.LOAN, failure.write.pod.uid, failure.write.node)
         self._remember(reconcile)
 
     def _begin(self, key: Key | None = None) -> Reconcile:
@@ -190,8 +204,11 @@ class Planner:
             self.view.search.node_changed(name)
         for key in keys_for(self.view, cluster.changes):
             self.work.add(*key)
-        if self.view.ledger.placements and (cluster.changes.pending or cluster.changes.more_pending):
-            self.work.add_at((Kind.KEPT_OUT, ""), self._clock() + REQUEUE_PAUSE)
+        roles = {role for *_, role in (*cluster.changes.pending, *cluster.changes.more_pending)}
+        if roles and self.view.ledger.placements:
+            # A run may be waiting for another pod, where a task is only told why it waits.
+            pause = REQUEUE_PAUSE if Role.OTHER in roles else SECONDS[Timer.STATUS]
+            self.work.add_at((Kind.KEPT_OUT, ""), self._clock() + pause)
         cluster.changes = Changes()
 
     def _count_spare(self, name: str) -> None:
@@ -266,9 +283,7 @@ class Planner:
         )
 
     def _review_assistants(self, placements: list[Placement]) -> None:
-        for pod in (
-            pod for placement in placements for pod in self.view.cluster.assistants_in(placement.group.run.uid)
-        ):
+        for pod in (pod for each in placements for pod in self.view.cluster.assistants_in(each.group.run.uid)):
             self.work.add(Kind.ASSISTANT, pod.uid)
 
     def _forget(self, id: str) -> None:
@@ -304,9 +319,8 @@ class Planner:
         for root in dict.fromkeys(placement.group.run.uid for placement in view.ledger.on_node[name]):
             self._current(root)
         for placement in sorted(view.ledger.on_node[name], key=lambda placement: placement.group.order):
-            if not (derived := derive(view, placement.assignment, placement.group, reconcile, placement.lacks)).is_like(
-                placement
-            ):
+            derived = derive(view, placement.assignment, placement.group, reconcile, placement.lacks)
+            if not derived.is_like(placement):
                 view.ledger.put(derived)
                 self._review_assistants([derived])
         for placement in reconcile_node(view, view.cluster.node_state(name), reconcile):
@@ -374,7 +388,4 @@ class Planner:
 
 def _inherited(group: GroupState, orphans: list[Placement]) -> Assignment | None:
     """When a new pod shows that two groups are one, the new group stays where the old one was."""
-    return next(
-        (Assignment(placement.node) for placement in orphans if placement.tasks and placement.group.overlaps(group)),
-        None,
-    )
+    return next((Assignment(each.node) for each in orphans if each.tasks and each.group.overlaps(group)), None)

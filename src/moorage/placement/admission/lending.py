@@ -37,9 +37,7 @@ def can_share(view: View, group: GroupState, request: Request, node: NodeState) 
         return False
     anchors = Resources.total(pod.demand for pod in node.pods.values() if pod.role in (Role.ANCHOR, Role.ASSISTANT))
     pool = node.pool - anchors - request.overhead
-    return request.size.fits(pool) and all(
-        floor_of(placement.tasks).fits(pool) for placement in lenders if placement.need
-    )
+    return request.size.fits(pool) and all(floor_of(each.tasks).fits(pool) for each in lenders if each.need)
 
 
 def passes(view: View, request: Request, reservation: Reservation, wall: float) -> bool:
@@ -77,18 +75,14 @@ def is_within_overcommit(view: View, group: GroupState, request: Request, node: 
     """Unless lending is off, only the peaks that go before it count, and none keeps it from room that stands idle."""
     overcommit, wanted = view.settings.overcommit, request.size + request.overhead
     placements, lenders = view.ledger.on_node[node.name], _lenders(view, group, node)
-    promised = view.ledger.committed(
-        node, [placement for placement in placements if placement not in lenders], [group.id]
-    )
+    promised = view.ledger.committed(node, [each for each in placements if each not in lenders], [group.id])
     if overcommit == 1:
         return wanted.fits(node.pool - promised)
     # Slots are not stretched, since anchors keep theirs to the end.
     if wanted[PODS] > (node.pool - promised)[PODS]:
         return False
     ahead = _ahead_of(view, group, node)
-    before_it = view.ledger.committed(
-        node, [placement for placement in placements if placement not in ahead], [group.id]
-    )
+    before_it = view.ledger.committed(node, [each for each in placements if each not in ahead], [group.id])
     return wanted.fits(free) or wanted.without(PODS).fits(node.pool * overcommit - before_it)
 
 

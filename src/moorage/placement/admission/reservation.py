@@ -11,7 +11,7 @@ from itertools import islice
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING
 from moorage.placement.admission.lending import can_share, is_within_overcommit, passes
-from moorage.placement.state.backfill import Reservation, reserve, reserve_on, running_on
+from moorage.placement.state.backfill import Reservation, reserve, reserve_on
 from moorage.placement.state.buckets import FEW
 from moorage.placement.state.fit import Needs, lacks_room
 from moorage.placement.state.groups import GroupState
@@ -79,6 +79,9 @@ def _could_take(view: View, pod: Pod, name: str) -> bool:
 
 
 def _reservation(view: View, request: Request, name: str, wall: float) -> Reservation:
-    """The groups that are on the node go first, so their later tasks' room does not count."""
-    spare, tasks = view.search.spare.get(name, NOTHING), running_on(view.cluster.node_state(name))
+    """The groups that are on the node go first, so their later tasks' room does not count. A scout's does."""
+    node = view.cluster.node_state(name)
+    scouts = [pod.group for pod in node.pods.values() if pod.role is Role.SCOUT]
+    spare = node.pool - view.ledger.committed(node, but_scouts_of=scouts)
+    tasks = (pod for pod in node.pods.values() if pod.role is Role.TASK)
     return reserve(view.cluster, request.first, request.size + request.overhead, spare, tasks, wall)

@@ -10,6 +10,7 @@ from moorage.model.resources import NOTHING, PODS
 from moorage.model.selectors import ANYWHERE, HOSTNAME, Requirement, Selector
 from moorage.placement.admission.affinity import scout_affinity
 from moorage.placement.admission.choice import Chooser
+from moorage.placement.admission.reservation import reserved_against
 from moorage.placement.backoff import Attempt
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.groups import GroupState
@@ -86,6 +87,9 @@ def reconcile_scouts(
     chooses = scheduler_chooses(view, group, request, reconcile)
     useless = useless_for_scouts(group, request.spent, reconcile)
     avoided = [*ruled_out(view, group, request.tasks, reconcile), *useless]
+    reserved = reserved_against(view, group, request, reconcile.wall)
+    if reserved and not view.cluster.autoscalers and request.size.fits(view.search.spare.get(reserved, NOTHING)):
+        avoided.append(reserved)
     *exclusions, scout = _wanted(
         view, group, request, _hostnames(view, avoided), narrowed(choosers[0]) if chooses else ANYWHERE
     )

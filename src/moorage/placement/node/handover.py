@@ -22,7 +22,7 @@ from moorage.placement.state.durations import expected_end
 from moorage.placement.state.fit import is_kept_out, lacks_room
 from moorage.placement.state.ledger import Placement
 from moorage.placement.state.node import NodeState
-from moorage.placement.state.phases import Has
+from moorage.placement.state.phases import GroupPhase, Has
 from moorage.placement.state.view import View
 from moorage.placement.timers import Timer
 
@@ -95,12 +95,7 @@ class Handover:
         """Sorts the admitted pods by whether the scheduler would bind them now. With `postpone`, no new one goes."""
         node, new = self._node, {pod.uid for pod in self._admitted if not is_on_its_way(pod)} - self._node.pods.keys()
         counted = {pod.uid: pod for pod in (*self.pods.values(), *self.winding_down) if pod.uid not in new}
-        closed = {
-            pod.uid
-            for placement in self._placements
-            if not placement.phase.has(Has.OPEN_GATES)
-            for pod in placement.waiting
-        }
+        closed = {pod.uid for each in self._placements if not each.phase.has(Has.OPEN_GATES) for pod in each.waiting}
         unbound = (pod for pod in counted.values() if not pod.node and pod.role is not Role.SCOUT)
         going = [pod for pod in unbound if not (pod.gated and pod.role is Role.TASK)]
         standing: list[Pod] = []
@@ -170,7 +165,7 @@ class Handover:
         elif placement is None:
             self._lend(turn)
         elif wait := self._obstacles.find(placement, pod, turn.exempt):
-            self._keep_waiting(placement, wait, Lack.OTHER if placement.phase.has(Has.OPEN_GATES) else Lack.NOTHING)
+            self._keep_waiting(placement, wait, Lack.NOTHING if placement.phase is GroupPhase.ANCHORING else Lack.OTHER)
         elif self._has_room(turn):
             self._admit(pod)
         else:
@@ -267,11 +262,7 @@ class Handover:
         claims = (cluster.claims.get((pod.namespace, name)) for name in pod.claims if pod.pinned)
         locks = [(claim.namespace, claim.name) for claim in claims if claim and claim.access is Access.ONE_POD]
         waiting = {placement.group.id for key in locks for placement in self._view.ledger.waiting_for[key]}
-        higher = (
-            placement
-            for placement in self._placements
-            if placement.priority > pod.priority and placement.group.id not in waiting
-        )
+        higher = (each for each in self._placements if each.priority > pod.priority and each.group.id not in waiting)
         return Resources.total(map(self.unmet, higher))
 
 

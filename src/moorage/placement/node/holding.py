@@ -49,10 +49,7 @@ class Holding:
         self._unmet = Resources.total(map(handover.unmet, placements))
         self._ceiling = self._lowest_victim()
         self._rivals = rivals(view.cluster, node, placements, self._ceiling) if self._may_hold else []
-        named = {
-            self._counted_by(pod)
-            for pod in (*node.holds.values(), *(placement.group.model for placement in placements))
-        }
+        named = {self._counted_by(pod) for pod in (*node.holds.values(), *(each.group.model for each in placements))}
         self._schedulers = [DEFAULT_SCHEDULER, *sorted(named - {DEFAULT_SCHEDULER})]
         self.held = NOTHING
         for name in self._schedulers:

@@ -43,9 +43,7 @@ def starts_sooner_elsewhere(view: View, placement: Placement, node: NodeState, r
 
 def _is_barred(pod: Pod, node: NodeState, skew: Skew) -> bool:
     """Whether a spread constraint or a host port keeps it off the node for now."""
-    ports = set(pod.constraints.ports)
-    taken = (*node.ports, *(port for other in node.pods.values() for port in other.constraints.ports)) if ports else ()
-    return bool(skew.broken_on(node.name)) or not ports.isdisjoint(taken)
+    return bool(skew.broken_on(node.name)) or node.has_a_port_of(pod)
 
 
 def _expected_start(view: View, placement: Placement, node: NodeState, spent: bool, wall: float) -> float:

@@ -72,7 +72,7 @@ def borrowers(view: View, node: NodeState, room: Resources, reconcile: Reconcile
 
 
 def could_borrow(view: View, node: NodeState, pod: Pod, reconcile: Reconcile) -> bool:
-    if not lacks_room(pod) or pod.nominated or pod.pinned or pod.deleting:
+    if not lacks_room(pod) or pod.nominated or pod.pinned or pod.deleting or node.has_a_port_of(pod):
         return False
     if pod.steered and not has_assistant_on(view.cluster, pod, node):
         return False
@@ -93,9 +93,7 @@ def was_just_tried(pod: Pod, node: NodeState, reconcile: Reconcile) -> bool:
 
 def _may_be_grouped(view: View, pod: Pod) -> bool:
     root = view.cluster.root_of(pod.owner)
-    groups = [placement.group for placement in view.ledger.of_run[root]] + [
-        each.group for each in view.queue.of_run[root]
-    ]
+    groups = [each.group for each in view.ledger.of_run[root]] + [each.group for each in view.queue.of_run[root]]
     return root in view.cluster.changes.runs or any(pod in group.pods for group in groups)
 
 

@@ -63,9 +63,7 @@ class _Steps:
             write for b in placements if (write := anchor_to_make(view, b, node, reconcile))
         ]
         self._anchoring = Resources.total(anchor.requests + SLOT for anchor in self._anchors)
-        self._scouts = [
-            pod for placement in placements for pod in view.cluster.scouts[placement.group.id] if not pod.deleting
-        ]
+        self._scouts = [pod for each in placements for pod in view.cluster.scouts[each.group.id] if not pod.deleting]
         recalled = {write.pod.uid for write in removals if isinstance(write, DeletePod | Nominate)}
         self._handover = handover = Handover(view, node, placements, recalled, self._anchoring, reconcile)
         self._holding = Holding(view, node, placements, handover, self._anchoring, reconcile)
@@ -85,7 +83,9 @@ class _Steps:
         reconcile, holding = self._reconcile, self._holding
         for placement in self._placements:
             is_anchoring = placement.waiting and placement.phase is GroupPhase.ANCHORING
-            is_slow = reconcile.lasted(Timer.ANCHORING, is_anchoring, placement.group.id)
+            # A run that has been told nothing may have waited for an anchor on another node already.
+            since = placement.waiting[0].created if is_anchoring and not placement.group.run.waiting else 0
+            is_slow = reconcile.lasted(Timer.ANCHORING, is_anchoring, placement.group.id, stamp=since)
             reconcile.waits[placement.group.id] = self._wait_of(placement, is_slow)
             reconcile.lacks.setdefault(placement.group.id, Lack.NOTHING)
         ungates = [self._ungate(pod) for pod in holding.release.going if pod.gated]

@@ -45,11 +45,8 @@ def reserve(
 def reserve_on(cluster: Cluster, pod: Pod, size: Resources, node: NodeState, wall: float) -> Reservation:
     """With the pods that the node has now."""
     staying = Resources.total(other.demand for other in node.pods.values() if not other.ending)
-    return reserve(cluster, pod, size, node.pool - staying, running_on(node), wall)
-
-
-def running_on(node: NodeState) -> list[Pod]:
-    return [pod for pod in node.pods.values() if pod.role is Role.TASK and not pod.ending]
+    running = (other for other in node.pods.values() if other.role is Role.TASK and not other.ending)
+    return reserve(cluster, pod, size, node.pool - staying, running, wall)
 
 
 def _came_before(cluster: Cluster, task: Pod, waiting: Pod) -> bool:

@@ -192,23 +192,17 @@ class Skew:
 def skew_for_a_new_node(view: View, pod: Pod) -> Skew:
     """With the first pods of the groups that have just been given a node, since those are about to go."""
     placed = view.ledger.in_namespace[pod.namespace] if pod.constraints.spread else ()
-    placements = (
-        placement
-        for placement in placed
-        if placement.group.last_node != placement.node and placement.lacks is Lack.NOTHING
-    )
-    return Skew(
-        view.cluster, pod, {other.uid: placement.node for placement in placements for other in placement.waiting[:1]}
-    )
+    placements = (each for each in placed if each.group.last_node != each.node and each.lacks is Lack.NOTHING)
+    return Skew(view.cluster, pod, {other.uid: each.node for each in placements for other in each.waiting[:1]})
 
 
 def older_with_the_same_spread(view: View, group: GroupState, pod: Pod) -> dict[str, str]:
     """By UID, the node of each gated pod that the scheduler would try before this one, and that has room there."""
     return {
-        other.uid: placement.node
-        for placement in view.ledger.spread_out[pod.namespace]
-        for other in placement.waiting
+        other.uid: each.node
+        for each in view.ledger.spread_out[pod.namespace]
+        for other in each.waiting
         if other.gated and other.constraints.spread == pod.constraints.spread
-        if (-other.priority, other.created, placement.group.order) < (-pod.priority, pod.created, group.order)
-        if other.demand.fits(view.cluster.node_state(placement.node).free)
+        if (-other.priority, other.created, each.group.order) < (-pod.priority, pod.created, group.order)
+        if other.demand.fits(view.cluster.node_state(each.node).free)
     }

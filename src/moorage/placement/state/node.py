@@ -84,6 +84,11 @@ class NodeState:
             if of_all or any(amount for name, amount in amounts.items() if name != PODS):
                 yield priority
 
+    def has_a_port_of(self, pod: Pod) -> bool:
+        ports = set(pod.constraints.ports)
+        tasks = (other for other in self.pods.values() if other.uid != pod.uid) if ports else ()
+        return not (ports.isdisjoint(self.ports) and all(ports.isdisjoint(other.constraints.ports) for other in tasks))
+
     @property
     def pool(self) -> Resources:
         """The room that is left once every task here has ended."""
