@@ -3,6 +3,7 @@
 The scenarios are model-written.
 """
 
+import asyncio
 import re
 from pathlib import Path
 
@@ -11,14 +12,15 @@ import yaml
 
 from moorage.model.selectors import HOSTNAME
 from moorage.sandbox import names
-from tests.sandbox.manifests import pod
+from tests.sandbox.manifests import FOREVER, pod
 from tests.sandbox.trials import check_claims, event, own_kind, play
 
 SCENARIOS = sorted((Path(__file__).parents[1] / "scenarios").glob("*.yaml"))
 QUICK = {"cordon", "multi-arch", "read-write-many", "stolen-room", "two-claims"}
 USUAL_SCALE = 0.15
-# Where tasks have to overlap, they must outlast the scheduler's one-second look at new volumes.
-SCALES = {"cordon": 0.3, "isolate-autoscaler": 0.6, "shared-cache": 0.6, "read-write-many": 0.6, "stolen-room": 0.4}
+SCALES = {"cordon": 0.3, "stolen-room": 0.4}
+TOGETHER = {"isolate-autoscaler": ("maven", 2), "read-write-many": ("shard", 3), "shared-cache": ("build", 3)}
+"""The tasks that must overlap, and how many they are. They last until all of them run, however slow the machine is."""
 
 
 def autoscaler_like_last_node(objects, flavour):
@@ -95,6 +97,18 @@ MUST = {
 }
 
 
+def make_endless(objects, prefix):
+    for run in (obj for obj in objects if obj["kind"] == "PipelineRun"):
+        for task in (task for task in run["spec"]["pipelineSpec"]["tasks"] if task["name"].startswith(prefix)):
+            task["taskSpec"]["steps"][-1]["args"] = [FOREVER]
+
+
+async def end_together(sandbox, prefix, count):
+    await sandbox.until(lambda: sum(pod.running for pod in tasks(sandbox, prefix)) == count)
+    for each in tasks(sandbox, prefix):
+        sandbox.finish(each)
+
+
 def cases():
     for file in SCENARIOS:
         named = re.search(r"^# Event \((\w+)\)", file.read_text(), re.MULTILINE)
@@ -110,7 +124,11 @@ async def test_scenario(sandbox, tmp_path, file, event_name, flavour):
     extra = [EVENTS[event_name](objects, flavour)] if event_name else []
     sandbox.kubelets.time_scale = SCALES.get(file.stem, USUAL_SCALE)
 
-    timeline = await play(sandbox, tmp_path, *objects, *extra)
+    async with asyncio.TaskGroup() as group:
+        if together := TOGETHER.get(file.stem):
+            make_endless(objects, together[0])
+            group.create_task(end_together(sandbox, *together))
+        timeline = await play(sandbox, tmp_path, *objects, *extra)
 
     assert timeline.ok, [run.message for run in timeline.runs]
     assert file.stem not in MUST or MUST[file.stem](sandbox), sandbox.dump()
@@ -118,4 +136,4 @@ async def test_scenario(sandbox, tmp_path, file, event_name, flavour):
 
 
 def test_every_further_demand_belongs_to_a_scenario():
-    assert {*MUST, *SCALES, *QUICK} <= {file.stem for file in SCENARIOS}
+    assert {*MUST, *SCALES, *QUICK, *TOGETHER} <= {file.stem for file in SCENARIOS}

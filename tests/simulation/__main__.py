@@ -9,6 +9,9 @@ from tests.simulation.history import case_of, play
 from tests.simulation.planted import BUGS
 from tests.simulation.tally import Tally
 
+MANY, LEAST_UNEXCUSED = 10_000, 0.7
+"""From this many seeds on, it also fails if too few runs could have failed it, or if a timer was never reached."""
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("count", type=int, nargs="?", default=1000)
 parser.add_argument("--first", type=int, default=0)
@@ -58,4 +61,5 @@ with multiprocessing.get_context("fork").Pool(arguments.jobs) as pool:
         tally.add(each or Tally())
 print(f"{len(seeds)} histories, {broken} with a broken promise")
 print(tally)
-sys.exit(bool(broken))
+is_too_kind = len(seeds) >= MANY and (tally.unexcused <= LEAST_UNEXCUSED or tally.unreached)
+sys.exit(bool(broken or is_too_kind))

@@ -29,7 +29,7 @@ class Others:
     def _check_holds(self):
         now, since = self.world.now, {}
         for pod in filter(self._must_get_in, self.world.live.values()):
-            for node in self.world.nodes.values():
+            for node in self.simulation.promises.waits.candidates(pod):
                 if self.simulation.scheduler.would_bind_plain(node, pod) and self._is_held(node):
                     since[pod.uid, node.name] = began = self._kept_out_since.get((pod.uid, node.name), now)
                     require(now - began <= GRACE, f"3: the holds on {node.name} keep out {pod.uid}, which a run needs")

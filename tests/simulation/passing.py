@@ -17,7 +17,7 @@ class Passing:
     def __init__(self, simulation, facts):
         self.simulation, self.world, self.facts = simulation, simulation.world, facts
         self._oldest, self._since, self._passed_on = None, 0, set()
-        self._given_room, self._ended = {}, []
+        self._homes, self._given_room, self._ended = set(), {}, []
 
     def see(self, kind, identity, old, new):
         if kind == "pods" and (new or old).role is Role.TASK:
@@ -30,6 +30,9 @@ class Passing:
         oldest = self._find_oldest() if self.simulation.calm else None
         if (oldest and oldest.uid) != self._oldest:
             self._oldest, self._since, self._passed_on = oldest and oldest.uid, self.world.now, set()
+        # A pod that is no task can rule out the node that was draining. The wait then starts again on another.
+        if self._passed_on and self.simulation.promises.waits.homes(oldest) != self._homes:
+            self._passed_on = set()
 
     def _find_oldest(self):
         """None where namespaces or priorities, or the tasks of one run, also have a say in who goes first."""
@@ -61,7 +64,7 @@ class Passing:
             return
         if not (oldest.demand + total([pod, *(other for other in tasks if not other.ending)])).fits(facts.pool(node)):
             self._passed_on.add(node.name)
-            homes = self.simulation.promises.waits.homes(oldest)
+            homes = self._homes = self.simulation.promises.waits.homes(oldest)
             require(
                 not homes or homes - self._passed_on, f"3: {oldest.name} is passed again and again, now by {pod.name}"
             )

@@ -26,7 +26,8 @@ class Waits:
 
     def see(self, kind, identity, old, new):
         if kind == "pods" and new and new.pinned and new.refused and "Insufficient" not in new.refused:
-            self._refused.add((self.facts.run_of(new), new.pinned.removeprefix("host-")))
+            run = self.facts.run_of(new) or self.simulation.assistants.run_of(new)
+            self._refused.add((run, new.pinned.removeprefix("host-")))
         if kind != "pods" or (new or old).role is not Role.TASK:
             return
         if new and (new.place or not new.gated):
@@ -79,12 +80,18 @@ class Waits:
         is_being_made = any(claim and claim.selected_node and not claim.volume for claim in claims)
         if is_being_made or facts.mode_of(facts.run_of(pod)) is Mode.ISOLATE:
             return []
-        nodes = self._candidates(pod)
+        nodes = self.candidates(pod)
         if group and any(self._could_finish(group, node) for node in world.nodes.values()):
             nodes = [node for node in nodes if self._could_finish(group, node)]
         elif group and self.simulation.case.autoscaler:
             return []
-        return [node.name for node in nodes if scheduler.would_bind_plain(node, pod)]
+        return [node.name for node in nodes if scheduler.would_bind_plain(node, pod) and not self._is_promised(node)]
+
+    def _is_promised(self, node):
+        """A task with a spread constraint has its room while its volume is made, but no nomination to show for it."""
+        live, assumed = self.world.live, self.simulation.scheduler.assumed
+        claims = {name for uid, there in assumed.items() if there == node.name for name in live[uid].claims}
+        return any(pod.gated and pod.constraints.spread and not claims.isdisjoint(pod.claims) for pod in live.values())
 
     def homes(self, pod):
         """The nodes on which it could start, and its group finish, if the other tasks there were gone."""
@@ -93,9 +100,9 @@ class Waits:
         tasks = [own, *(facts.remaining(run, group.tasks) if group else ())]
         if any(task.constraints.minds_neighbours for task in tasks):
             return set()
-        return {node.name for node in self._candidates(pod) if all(facts.can_run(run, task, node) for task in tasks)}
+        return {node.name for node in self.candidates(pod) if all(facts.can_run(run, task, node) for task in tasks)}
 
-    def _candidates(self, pod):
+    def candidates(self, pod):
         """Under the assistant too, a group that has a node waits for that one, and so does a claim that is in use."""
         tying = {
             name for name in pod.claims if (claim := self.world.claim(pod.namespace, name)) and claim.access.attaches

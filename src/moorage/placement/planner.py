@@ -80,16 +80,18 @@ class Planner:
         self._owes_requeue, self._taking_over = False, True
         self._reconcilers: dict[Kind, Callable[[str, Reconcile], None]] = {
             Kind.GROUP: self._reconcile_group,
+            Kind.KEPT_OUT: self._reconcile_kept_out,
             Kind.NODE: self._reconcile_node,
             Kind.ASSISTANT: self._reconcile_assistant,
             Kind.REQUEUE: self._requeue,
             Kind.CLEAN_UP: self._clean_up,
             Kind.STATUS: self._update_status,
-            Kind.KEPT_OUT: self._reconcile_kept_out,
             Kind.PROBE: partial(clear_probe, self.view),
             Kind.EXPIRE: self._expire,
         }
         cluster.touch_everything()
+        # Before any node's room is handed out, or it would go to the tasks that the last leader had kept waiting.
+        self.work.add(Kind.KEPT_OUT)
 
     @property
     def next_round(self) -> float:
@@ -205,7 +207,7 @@ class Planner:
         for key in keys_for(self.view, cluster.changes):
             self.work.add(*key)
         roles = {role for *_, role in (*cluster.changes.pending, *cluster.changes.more_pending)}
-        if roles and self.view.ledger.placements:
+        if roles:
             # A run may be waiting for another pod, where a task is only told why it waits.
             pause = REQUEUE_PAUSE if Role.OTHER in roles else SECONDS[Timer.STATUS]
             self.work.add_at((Kind.KEPT_OUT, ""), self._clock() + pause)

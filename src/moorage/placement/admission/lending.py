@@ -111,6 +111,5 @@ def can_start_regardless(view: View, group: GroupState, request: Request, node: 
     would once those had ended."""
     if not (request.spent and request.may_borrow and request.floor.fits(node.allocatable)):
         return False
-    own_scouts = Resources.total(pod.demand for pod in node.pods.values() if pod.group == group.id)
-    free = _beside_newcomers(node.pool - (node.taken - own_scouts), view.ledger.on_node[node.name])
+    free = _beside_newcomers(node.free_for(group.id), view.ledger.on_node[node.name])
     return request.first.demand.fits(free)

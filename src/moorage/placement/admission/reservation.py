@@ -63,7 +63,7 @@ def reserve_for_ungrouped(view: View, wall: float) -> tuple[Pod, str] | None:
     cluster, kept = view.cluster, view.reserved_for_ungrouped
     pending = (pod for shape in cluster.pending if shape[3] is Role.TASK for pod in cluster.pending.ids(shape).values())
     ours = (pod for pod in pending if lacks_room(pod) and not view.is_placed_by_others(pod))
-    for pod in nsmallest(FEW, ours, key=lambda pod: (-pod.priority, pod.created)) if view.ledger.placements else ():
+    for pod in nsmallest(FEW, ours, key=lambda pod: (-pod.priority, pod.created)):
         if kept and kept[0].uid == pod.uid and _could_take(view, pod, kept[1]):
             return kept
         names = view.search.with_spare(Needs(frozenset([pod.constraints])), NOTHING, roomiest_first=True)

@@ -85,7 +85,9 @@ def reconcile_scouts(
         return None
     request = choosers[0].request
     chooses = scheduler_chooses(view, group, request, reconcile)
-    useless = useless_for_scouts(group, request.spent, reconcile)
+    # A group whose budget is spent sits out no pause for a node that has room for it by now.
+    pressing = {name for each in choosers for name in each.open_nodes()} if chooses and request.spent else set()
+    useless = useless_for_scouts(group, pressing, reconcile)
     avoided = [*ruled_out(view, group, request.tasks, reconcile), *useless]
     reserved = reserved_against(view, group, request, reconcile.wall)
     if reserved and not view.cluster.autoscalers and request.size.fits(view.search.spare.get(reserved, NOTHING)):

@@ -65,10 +65,13 @@ class Obstacles:
         has_had_its_chance = reconcile.lasted(Timer.SPREAD_TURN, wanted_by_older, pod.uid)
         if not has_had_its_chance:
             key = key or wanted_by_older
+        task = placement.group.task_of[pod.uid]
         if not key and placement.phase.has(Has.OPEN_GATES):
             return None
+        if not key:
+            message = f"Task {task} starts once its volumes are ready on node {placement.node}."
+            return Wait(Reason.WAITING_FOR_TURN, message)
         # The labels of a node or of a pod can change too.
         reconcile.poll(pod.created)
-        task, key = placement.group.task_of[pod.uid], key or "nodes"
         cause = f"On node {placement.node}, task {task} would break its topology spread constraint on {key}."
         return Wait(Reason.WAITING_FOR_TURN, f"{cause} It starts when other pods there end.")

@@ -113,6 +113,11 @@ class NodeState:
         """What no pod takes now. Holds do not count."""
         return self.pool - self.taken
 
+    def free_for(self, group: str) -> Resources:
+        """With the room of the group's own scouts and anchor, which make way for its tasks."""
+        own = (pod for pod in self.pods.values() if pod.group == group and pod.role is not Role.TASK)
+        return self.pool - (self.taken - Resources.total(pod.demand for pod in own))
+
     @property
     def held(self) -> Resources:
         """Each scheduler has its own holds of the same room."""

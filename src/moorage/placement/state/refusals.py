@@ -1,7 +1,7 @@
 """What follows when a group is refused a node. There is one record for the two of them, with a count and a time."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from moorage.model.pods import Pod
 from moorage.model.tasks import Task
@@ -38,10 +38,10 @@ def note_useless_scout(group: GroupState, scout: Pod, reconcile: Reconcile) -> N
     reconcile.back_off(Attempt.NODE, group.id, scout.node, cause=scout.uid, first_pause=5)
 
 
-def useless_for_scouts(group: GroupState, spent: bool, reconcile: Reconcile) -> set[str]:
-    """With the budget spent, the pause is only long enough for the scout to try the other nodes."""
+def useless_for_scouts(group: GroupState, pressing: Container[str], reconcile: Reconcile) -> set[str]:
+    """For a node in `pressing`, the pause is only long enough for the scout to try the others."""
     entries = (entry for entry in reconcile.paused(Attempt.NODE, group.id).values() if not entry.message)
-    return {entry.detail for entry in entries if not (spent and reconcile.reached(entry.at + SCOUT_ROUND_SECONDS))}
+    return {e.detail for e in entries if not (e.detail in pressing and reconcile.reached(e.at + SCOUT_ROUND_SECONDS))}
 
 
 def was_refused_before(group: GroupState, node: str, pod: Pod, reconcile: Reconcile) -> bool:
@@ -82,7 +82,7 @@ def ruled_out(view: View, group: GroupState, tasks: Iterable[Task], reconcile: R
     others = (cluster.node_state(name) for name in view.search.suitable(needs) if name not in refused)
     floor = floor_of(tasks)
     if spent:
-        is_left = any(floor.fits(node.allocatable) and spent.demand.fits(node.free) for node in others)
+        is_left = any(floor.fits(node.allocatable) and spent.demand.fits(node.free_for(group.id)) for node in others)
     else:
         is_left = any(floor.fits(node.pool_for(group.model)) for node in others)
     return refused if is_left else {}
