@@ -8,6 +8,7 @@ from moorage.model.tasks import Access, Claim
 from tests.placement.scene import Scene, change, node, run
 from tests.simulation.cases import size
 from tests.simulation.kubernetes import total
+from tests.simulation.lengths import Storage
 from tests.simulation.ruled import PORT
 
 
@@ -224,3 +225,14 @@ def test_task_that_had_to_wait_for_a_port_gets_held_room_as_soon_as_that_is_free
 
     first, second = sorted(scene.bound(f"theirs-t{index}")[0] for index in range(2))
     assert first < 5 and second < scene.when("ended", "theirs")[0] + 2
+
+
+def test_hold_makes_way_for_another_teams_task_beside_one_whose_volume_is_still_being_made():
+    theirs = [run("slow", (2, 60), at=60, mode="disabled"), run("late", (6, 60), at=61, mode="disabled", claims=())]
+    scene = Scene([node("n", 16)], [run("ours", (6, 600), (12, 60)), *theirs])
+    scene.world.run(50)
+    scene.simulation.scheduler.storage = Storage(provision=100)
+    scene.world.run(30)
+
+    assert scene.bound("late-t0")[0] < 63
+    assert not scene.bound("slow-t0")
