@@ -24,8 +24,8 @@ def install(case, rng):
             _with_a_helper(run, rng)
     # The promise allows Moorage a minute, which is more than the tight timeouts have to spare.
     is_tight = any(run.timeouts or 0 < run.timeout < DEFAULT_TIMEOUT for run in case.runs)
-    if not is_tight and rng.random() < (0.2 if case.settings.take_over else 0.08):
-        case.mishaps.append((moment(rng, case.runs), rng.choice(["go_for_good"] * 2 + ["long_outage"])))
+    if not is_tight and rng.random() < (0.22 if case.settings.take_over else 0.08):
+        case.mishaps.append((moment(rng, case.runs), rng.choice(["go_for_good"] * 4 + ["long_outage"])))
     case.afterwards = tuple(change for change in AFTERWARDS if rng.random() < 0.4)
     return case
 

@@ -30,9 +30,14 @@ class Passing:
         oldest = self._find_oldest() if self.simulation.calm else None
         if (oldest and oldest.uid) != self._oldest:
             self._oldest, self._since, self._passed_on = oldest and oldest.uid, self.world.now, set()
-        # A pod that is no task can rule out the node that was draining. The wait then starts again on another.
-        if self._passed_on and self.simulation.promises.waits.homes(oldest) != self._homes:
-            self._passed_on = set()
+        if self._passed_on:
+            self._note_homes(oldest)
+
+    def _note_homes(self, oldest):
+        """A pod that is no task can rule out the node that was draining. The wait then starts again on another."""
+        homes = self.simulation.promises.waits.homes(oldest)
+        if homes != self._homes:
+            self._homes, self._passed_on = homes, set()
 
     def _find_oldest(self):
         """None where namespaces or priorities, or the tasks of one run, also have a say in who goes first."""
@@ -63,8 +68,7 @@ class Passing:
         if any(self._age(other) < self._since + NOTICE for other in (*tasks, *lately)):
             return
         if not (oldest.demand + total([pod, *(other for other in tasks if not other.ending)])).fits(facts.pool(node)):
+            self._note_homes(oldest)
             self._passed_on.add(node.name)
-            homes = self._homes = self.simulation.promises.waits.homes(oldest)
-            require(
-                not homes or homes - self._passed_on, f"3: {oldest.name} is passed again and again, now by {pod.name}"
-            )
+            is_left_a_node = not self._homes or self._homes - self._passed_on
+            require(is_left_a_node, f"3: {oldest.name} is passed again and again, now by {pod.name}")

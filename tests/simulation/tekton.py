@@ -175,6 +175,9 @@ class PipelineRun:
             attempt.share_of_timeout = (world.now - record.started) / (record.timeout or math.inf)
             if pod and pod.live and not attempt.succeeded and (attempt.timed_out or not pod.gated):
                 self.kubelets.delete(pod.uid)
+            elif pod and pod.gated:
+                # As under `keep-pod-on-cancel`: the pod stays, and its steps end as soon as they start.
+                self.kubelets.plans[pod.uid] = Plan(0, Phase.FAILED)
         elif pod is None and world.now >= attempt.sleeps_until:
             self._make_pod(attempt)
 
