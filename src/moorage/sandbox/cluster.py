@@ -17,6 +17,7 @@ from moorage.sandbox.controllers import Controller, Service, leader_of
 from moorage.sandbox.dump import dump
 from moorage.sandbox.history import EventRecord, Fault, History, PodRecord, RunRecord
 from moorage.sandbox.kubelets import Kubelets
+from moorage.sandbox.names import DEFAULT_CLASS
 from moorage.sandbox.nodes import Nodes
 from moorage.sandbox.plane import START_SECONDS, ControlPlane
 from moorage.sandbox.standin import StandIn
@@ -138,7 +139,16 @@ class Sandbox:
                 return bool((await self.client.get(where))["status"].get("hard"))
 
             await self.plane.wait_for("the quota controller", counted)
+        elif obj["kind"] == "StorageClass" and created["metadata"].get("annotations", {}).get(DEFAULT_CLASS) == "true":
+            await self.plane.wait_for("the default storage class", self._claims_get_a_class)
         return created
+
+    async def _claims_get_a_class(self) -> bool:
+        """A claim that is admitted before then gets its class later, which the scheduler can miss for five minutes."""
+        spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1"}}}
+        meta = {"generateName": "probe-", "namespace": "kube-system"}
+        claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": meta, "spec": spec}
+        return "storageClassName" in (await self.client.create(claim, dry_run=True))["spec"]
 
     async def start_controller(
         self, *flags: str, kubeconfig: Path | None = None, wait: bool = True, behind_service: bool = False
