@@ -16,8 +16,8 @@ def own_roles(sandbox):
     return {pod.role for pod in sandbox.pods(live=True)} - {"task", "assistant", "other"}
 
 
-async def installed_with_runs_in_flight(sandbox, env, *values):
-    """One run has its node, an anchor and a hold. The other is gated, with a scout."""
+async def installed_with_runs_in_flight(sandbox, env, *values, roles=("anchor", "hold", "scout")):
+    """One run has its node, a hold, and an anchor unless its assistant is one. The other is gated, with a scout."""
     workloads = Workloads(sandbox)
     restricted = namespace("moorage-system", {"pod-security.kubernetes.io/enforce": "restricted"})
     await sandbox.apply(restricted, node("only"), storage_class())
@@ -29,7 +29,7 @@ async def installed_with_runs_in_flight(sandbox, env, *values):
     await sandbox.running("clone")
     await sandbox.apply(pipeline_run("queued", task("build", "12Gi", "src")))
     await waiting(sandbox, "queued", "NoRoom")
-    await sandbox.until(lambda: own_roles(sandbox) == {"anchor", "hold", "scout"})
+    await sandbox.until(lambda: own_roles(sandbox) == set(roles))
     return workloads
 
 
@@ -50,7 +50,9 @@ async def test_helm_uninstall_alone_frees_the_runs_and_leaves_no_gate_hold_or_an
 async def test_the_hook_keeps_runs_with_their_assistants_though_it_may_not_read_the_webhook(sandbox, tmp_path):
     env = await shell_for(sandbox, tmp_path)
     await sandbox.switch_assistant(Mode.WORKSPACES)
-    workloads = await installed_with_runs_in_flight(sandbox, env, "--set=controller.takeOver=true")
+    workloads = await installed_with_runs_in_flight(
+        sandbox, env, "--set=controller.takeOver=true", roles=("hold", "scout")
+    )
 
     await workloads.during(execute("helm", "uninstall", *RELEASE, env=env))
 

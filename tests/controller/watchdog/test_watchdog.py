@@ -90,8 +90,10 @@ def hosts(sandbox):
     return {each.node for each in sandbox.pods(role="task") if each.node}
 
 
-async def test_a_run_gets_past_its_own_hold_by_the_watchdogs_rights_alone_and_in_little_memory(sandbox, watchdog):
-    await beside(sandbox, watchdog, node("only"))
+# Where there is an assistant, it is the anchor.
+@pytest.mark.parametrize(("mode", "own"), [(Mode.WORKSPACES, {"hold"}), (Mode.DISABLED, {"hold", "anchor"})])
+async def test_a_run_gets_past_its_hold_by_the_watchdogs_rights_and_in_little_memory(sandbox, watchdog, mode, own):
+    await beside(sandbox, watchdog, node("only"), mode=mode)
     await sandbox.apply(build(size="10Gi"))
     await sandbox.running("clone")
     await until_held(sandbox, "10Gi")
@@ -103,7 +105,7 @@ async def test_a_run_gets_past_its_own_hold_by_the_watchdogs_rights_alone_and_in
 
     await succeed(sandbox, "run")
     await sandbox.until(lambda: watchdog.metric("steps_total"))
-    assert {line["what"] for line in watchdog.said("released") if "what" in line} >= {"hold", "anchor"}
+    assert {line["what"] for line in watchdog.said("released") if "what" in line} >= own
     assert await refusals(sandbox) == denied
     assert max(waiting_megabytes, watchdog.megabytes) < 100
 

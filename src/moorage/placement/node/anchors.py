@@ -99,7 +99,7 @@ def _assistant(view: View, placement: Placement, node: NodeState, reconcile: Rec
     if not view.cluster.assistants or (anchor and not anchor.node):
         return None
     assistant = assistant_to_send(view, placement, node, reconcile)
-    # That of a whole run mounts only the claims from templates.
+    # That of a workspace mounts one claim, and a group can have several.
     return assistant if assistant and (anchor or {*_claims_to_mount(view, placement)} <= {*assistant.claims}) else None
 
 
