@@ -80,7 +80,10 @@ class Waits:
         is_being_made = any(claim and claim.selected_node and not claim.volume for claim in claims)
         if is_being_made or facts.mode_of(facts.run_of(pod)) is Mode.ISOLATE:
             return []
-        nodes = self.candidates(pod)
+        # Tasks that wait together go to one node, so a claim that is in use decides for them all.
+        waiting = (other for other in world.live.values() if other.role is Role.TASK and not other.node)
+        together = [other for other in waiting if group and facts.group_of(other) == group]
+        nodes = [node for node in self.candidates(pod) if all(node in self.candidates(other) for other in together)]
         if group and any(self._could_finish(group, node) for node in world.nodes.values()):
             nodes = [node for node in nodes if self._could_finish(group, node)]
         elif group and self.simulation.case.autoscaler:
