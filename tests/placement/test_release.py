@@ -76,6 +76,13 @@ def test_an_assistant_is_not_pinned_where_the_waiting_task_would_not_fit_beside_
     assert outcomes == {"anchor": DELETED, HELPER: LEFT, "link": DELETED}
 
 
+@pytest.mark.parametrize(("size", "outcome"), [("4Gi", "c"), ("15Gi", LEFT)])
+def test_an_assistant_goes_to_the_service_that_has_its_claim_if_that_node_could_ever_have_room(size, outcome):
+    there = [pod("cache", Role.OTHER, "2Gi", node="c"), pod("filler", Role.OTHER, "13Gi", node="c", claims=())]
+
+    assert released(there, taken_over(gated=True), task("link", size, gated=True))[HELPER] == outcome
+
+
 def test_a_task_whose_assistant_is_being_made_again_is_made_again_too():
     assert released(anchor("b"), task("link", gated=True))["link"] == DELETED
 

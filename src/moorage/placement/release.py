@@ -6,6 +6,7 @@ claims and runs say themselves.
 
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
+from itertools import chain
 
 from msgspec import Struct
 
@@ -125,8 +126,8 @@ class _Release:
         run = self._cluster.run_of_assistant(pod)
         folder = self._folder_node(pod, run)
         if pod.gated:
-            homes = self._homes(pod, run, followers)
-            suitable = (home for home in homes if not self._bar(waiting, home[0], pod))
+            homes = (home for home in self._homes(pod, run, followers) if not self._bar(waiting, home[0], pod))
+            suitable = chain(homes, self._kept_by_a_service(pod, waiting))
             node, why = (folder, "its run's files are there") if folder else next(suitable, ("", _LEFT))
             return self._ungate(pod, node, why)
         node = self._cluster.bound_for(pod)
@@ -212,6 +213,13 @@ class _Release:
                 if not (user.gated or user.role is Role.ANCHOR) and (node := self._cluster.bound_for(user)):
                     yield key, user, node
 
+    def _kept_by_a_service(self, pod: Pod, tasks: list[Pod]) -> Iterator[tuple[str, str]]:
+        """A pod that is not Tekton's may never let go of a claim, so its node is the best hope even when full."""
+        for (_, claim), user, node in self._users(pod):
+            is_service = user.role is Role.OTHER and not assistant.is_assistant(user.labels)
+            if is_service and not self._bar(tasks, node, pod, self._cluster.node_state(node).allocatable - user.demand):
+                yield node, f"claim {claim} is in use there"
+
     def _folder_node(self, pod: Pod, run: str) -> str:
         """Where its run has written to a node's folder. Waiting for that node is better than finding no files."""
         folders = [key for key in self._ties(pod) if self._cluster.is_folder(key)]
@@ -268,7 +276,7 @@ class _Release:
         spare = room.pool - tasks - self._given.get(node, NOTHING)
         return spare["memory"], spare["cpu"]
 
-    def _bar(self, tasks: list[Pod], node: str, beside: Pod | None = None) -> str:
+    def _bar(self, tasks: list[Pod], node: str, beside: Pod | None = None, pool: Resources | None = None) -> str:
         """Why the assistant `beside`, or one of the tasks next to it, could not run there even after other tasks."""
         room = self._cluster.node_state(node)
         if room.node and not room.hostname:
@@ -276,7 +284,8 @@ class _Release:
         sized = [(pod, pod.demand + beside.demand if beside else pod.demand) for pod in tasks]
         for pod, size in [(beside, beside.demand), *sized] if beside else sized:
             volumes = topology(self._cluster, pod.namespace, map(Claim, pod.claims))
-            found = misfit(room, Needs(frozenset([pod.constraints]), volumes), size, room.pool_for(pod))
+            for_tasks = room.pool_for(pod) if pool is None else pool
+            found = misfit(room, Needs(frozenset([pod.constraints]), volumes), size, for_tasks)
             if found is None:
                 continue
             if found.cause is Cause.VOLUME:

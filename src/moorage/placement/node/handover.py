@@ -24,6 +24,7 @@ from moorage.placement.state.ledger import Placement
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.phases import GroupPhase, Has
 from moorage.placement.state.view import View
+from moorage.placement.state.volumes import awaits_a_volume_on
 from moorage.placement.timers import Timer
 
 
@@ -137,7 +138,9 @@ class Handover:
         for pod in awaited(self._view, node):
             has_had_its_chance = reconcile.lasted(Timer.UNBLOCKED, pod.nominated, pod.uid)
             if pod.nominated:
-                self.awaited += [] if has_had_its_chance else [pod]
+                # Its last refusal stands until it is bound, though the scheduler has given it the node.
+                is_in = awaits_a_volume_on(self._view.cluster, pod, node.name)
+                self.awaited += [] if has_had_its_chance or is_in else [pod]
                 continue
             free = self.free_now
             if is_kept_out(pod, node, free - promised, promised & free) and not was_just_tried(pod, node, reconcile):

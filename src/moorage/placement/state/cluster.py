@@ -108,7 +108,7 @@ class Cluster:
         """Whether deleting a hold makes the scheduler retry (kubernetes/kubernetes#129058)."""
         self._scout_groups: dict[str, str] = {}
         self._lost_starts: dict[str, float] = {}
-        self._assumed: dict[str, Pod] = {}
+        self._assumed: dict[str, tuple[str, Pod]] = {}
         self._claim_of_volume: dict[str, ClaimKey] = {}
         self._for_many: dict[ClaimKey, VolumeClaim] = {}
         """The claims that say ReadWriteMany or ReadOnlyMany, as they say it."""
@@ -295,14 +295,16 @@ class Cluster:
     def _set_assumed(self, pod: Pod, present: bool) -> None:
         """The scheduler counts a pod on the node that it has chosen, but binds it only once its volume is made."""
         if before := self._assumed.pop(pod.uid, None):
-            state = self._enter(before.node)
-            state.remove(before)
+            state = self._enter(before[0])
+            state.remove(before[1])
             self._leave(state)
         if present and pod.live and not (pod.place or pod.refused or pod.gated or pod.pinned):
             claims = (self.claims.get((pod.namespace, name)) for name in pod.claims)
             if node := next((claim.selected_node for claim in claims if claim and not claim.volume), ""):
-                self._assumed[pod.uid] = bound = replace(pod, node=node)
-                self._enter(node).add(bound)
+                # A task with no node would pass for a nominated one.
+                counted = replace(pod, node=node) if pod.role is Role.TASK else pod
+                self._assumed[pod.uid] = (node, counted)
+                self._enter(node).add(counted)
 
     def _count_priority(self, pod: Pod, present: bool) -> None:
         self.priorities[pod.priority] += 1 if present else -1

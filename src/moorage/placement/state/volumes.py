@@ -44,8 +44,12 @@ def _on_host(hostname: str) -> Selector:
 
 def is_being_provisioned(cluster: Cluster, pod: Pod, node: str) -> bool:
     """Whether the scheduler has given the pod this node, and binds it once a volume has been made there."""
+    return not pod.refused and awaits_a_volume_on(cluster, pod, node)
+
+
+def awaits_a_volume_on(cluster: Cluster, pod: Pod, node: str) -> bool:
     claims = (cluster.claims.get((pod.namespace, name)) for name in pod.claims)
-    return not pod.refused and any(claim and claim.selected_node == node and not claim.volume for claim in claims)
+    return any(claim and claim.selected_node == node and not claim.volume for claim in claims)
 
 
 def _topology(cluster: Cluster, key: ClaimKey) -> Selector:
