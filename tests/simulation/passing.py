@@ -1,4 +1,4 @@
-"""No task waits without bound while younger ones pass it. No excuse applies here.
+"""No task waits without bound while younger ones pass it. The only excuse is a change of leader.
 
 The oldest waiting task may wait for the tasks that came before it. Once those have left a node, a run that has come
 since may start a task there only beside the room that it needs, or with its budget spent.
@@ -17,6 +17,7 @@ class Passing:
     def __init__(self, simulation, facts):
         self.simulation, self.world, self.facts = simulation, simulation.world, facts
         self._oldest, self._since, self._passed_on = None, 0, set()
+        self._leader = None
         self._homes, self._given_room, self._ended = set(), {}, []
 
     def see(self, kind, identity, old, new):
@@ -28,7 +29,9 @@ class Passing:
 
     def patrol(self):
         oldest = self._find_oldest() if self.simulation.calm else None
-        if (oldest and oldest.uid) != self._oldest:
+        # A new leader chooses anew which node to drain.
+        if (oldest and oldest.uid) != self._oldest or self._leader is not self.simulation.replica:
+            self._leader = self.simulation.replica
             self._oldest, self._since, self._passed_on = oldest and oldest.uid, self.world.now, set()
         if self._passed_on:
             self._note_homes(oldest)

@@ -52,7 +52,7 @@ class Room:
         """By group."""
         self._freed, self._warned, self._refused, self._let_in = [], {}, {}, defaultdict(float)
         self._preempted = defaultdict(float)
-        self._roomy = {}
+        self._roomy, self._sent, self._bound = {}, {}, {}
         self._overdue = {}
         """When a running task of each run was last past half of its time."""
 
@@ -88,10 +88,14 @@ class Room:
                     self.note_preemption(old.place)
             if old and old.group and old.node and old.role is not Role.SCOUT and new is None:
                 self._note_moves(old.node)
+            if old and old.role is Role.HOLD and new is None:
+                self._note_moves(old.held_node, unless_nominated=True)
+            if new and new.role is Role.TASK and not new.gated:
+                self._sent.setdefault(new.uid, now)
             if new and new.role is Role.TASK and old is None and (group := self.facts.group_of(new)):
                 self._roomy.setdefault(group, self._has_peak(group))
             if new and new.node and not (old and old.node):
-                self._let_in[new.node] = now
+                self._let_in[new.node] = self._bound[new.uid] = now
                 for group in self._roomy:
                     self._roomy[group] &= self._has_peak(group) if new.role is Role.OTHER else self._roomy[group]
                 # That pod was judged as it was bound. It may be gone again before the next look at these groups.
@@ -103,12 +107,13 @@ class Room:
                 if not (group.run.over or stay.lapsed):
                     self._follow(group, stay, kind, old, new)
 
-    def _note_moves(self, name):
-        """An anchor has gone. A group that waits there may be leaving for a node that has room for its next task."""
+    def _note_moves(self, name, unless_nominated=False):
+        """An anchor has gone, or a hold just before it. A group that waits there may be leaving for a node that has
+        room for its next task."""
         free = {node.name: node.allocatable - total(self.world.on(node.name)) for node in self.world.nodes.values()}
         for group, stay in self.stays.items():
             pods = self.facts.pods_of(group) if stay.node == name and name in free else []
-            if pods and not any(pod.node for pod in pods):
+            if pods and not any(pod.place if unless_nominated else pod.node for pod in pods):
                 has_another = any(
                     pod.demand.fits(room) for pod in pods for other, room in free.items() if other != name
                 )
@@ -116,7 +121,12 @@ class Room:
 
     def _note_if_it_has_to_move(self, group, stay):
         node, tasks = self.world.nodes[stay.node], self.facts.remaining(group.run, group.tasks)
-        if not stay.lapsed and not all(self.facts.can_run(group.run, task, node) for task in tasks):
+        if stay.lapsed:
+            return
+        # The scheduler counts a nominated pod as if it were there.
+        coming = total(pod for pod in self._pods_on(node.name) if pod.role is Role.OTHER and not pod.node)
+        is_full = coming and not largest(tasks).fits(self.facts.pool(node) - coming)
+        if is_full or not all(self.facts.can_run(group.run, task, node) for task in tasks):
             stay.lapsed = "it has to move"
 
     def _is_repelled(self, pod, node):
@@ -253,6 +263,9 @@ class Room:
         lower = (other for other in self.world.on(node.name) if other.role is Role.TASK and not other.ending)
         lower = (other for other in lower if self.facts.run_of(other).uid not in self.facts.foreign)
         left = self.facts.pool(node) - total(other for other in lower if other.priority <= pod.priority)
+        # Nor is it to blame for a pod that came while it was on its way.
+        others = (other for other in self.world.on(node.name) if other.role is Role.OTHER)
+        left += total(other for other in others if self._bound[other.uid] > self._sent.get(pod.uid, math.inf))
         taken = (owed - (left - pod.demand)) & pod.requests
         message = f"2: {pod.name} takes {taken} of the room of a higher priority on {node.name}"
         require(taken.fits(self._not_yet_held(pod, node.name)), message)
