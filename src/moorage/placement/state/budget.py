@@ -1,7 +1,7 @@
 """A run's one budget for all the delay that Moorage causes it, since Tekton's timeouts run while a pod waits.
 
 Moorage cannot tell what a wait would have been without it. So every second counts in which a pod of the run has had no
-node. That is read from the objects' stamps, and a new leader finds the budget as the old one left it.
+node. That is read from the objects' stamps, so a new leader loses only the waits of deleted pods.
 """
 
 import math
@@ -61,6 +61,8 @@ def _waits(cluster: Cluster, uid: str, depth: int = 0) -> Iterator[tuple[float, 
             yield began, cluster.started(pod)
         elif pod.live:
             yield began, math.inf
+    if not pods and uid in cluster.deleted_waits:
+        yield cluster.deleted_waits[uid]
     for part in cluster.parts[uid] if depth < 32 else ():
         yield from _waits(cluster, part.uid, depth + 1)
 

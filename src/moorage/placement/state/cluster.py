@@ -40,6 +40,8 @@ class Cluster:
         """Runs whose tracked state is out of date."""
         self.budget_ends: dict[str, dict[str, float]] = {}
         """By outermost run and by part, as far as they have been worked out since that run last changed."""
+        self.deleted_waits: dict[str, tuple[float, float]] = {}
+        """By TaskRun, from when to when its deleted pod had no node."""
         self.newest_stamp = 0.0
         """When the API server last made a task pod, by its own clock."""
         self.nodes: dict[str, NodeState] = {}
@@ -121,6 +123,8 @@ class Cluster:
             return
         if isinstance(old, Pod) and old.node and old.role is Role.TASK:
             self._keep_start(old, new)
+        elif isinstance(old, RunRecord) and new is None:
+            self.deleted_waits.pop(old.uid, None)
         if old is not None:
             self._set(old, False)
         if new is not None:
@@ -129,6 +133,8 @@ class Cluster:
     def _keep_start(self, old: Pod, new: Item | None) -> None:
         """The API server stamps a binding in the pod's conditions, which a kubelet is free to replace."""
         if new is None:
+            if old.owner in self.runs:
+                self.deleted_waits[old.owner] = (old.created, self.started(old))
             self._lost_starts.pop(old.uid, None)
         elif isinstance(new, Pod) and old.started and not new.started:
             self._lost_starts[old.uid] = old.started

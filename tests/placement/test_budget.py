@@ -1,0 +1,25 @@
+from msgspec.structs import replace
+
+from moorage.model.pods import Phase, Pod, Role
+from moorage.model.resources import SLOT
+from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
+from moorage.placement.state.budget import budget_end
+from moorage.placement.state.cluster import Cluster
+
+
+def test_the_wait_of_a_pod_still_counts_once_that_pod_is_deleted():
+    cluster = Cluster()
+    clone = RunRecord("clone", TASK_RUN, "ci", "clone", parent="run", started=1000)
+    first = Pod("first", "ci", "first", SLOT, Role.TASK, owner="clone", created=1000, started=1100, node="n")
+    first = replace(first, phase=Phase.SUCCEEDED)
+    second = Pod("next", "ci", "next", SLOT, Role.TASK, owner="build", created=1600)
+    run = RunRecord("run", PIPELINE_RUN, "ci", "run", started=1000, timeout=3600)
+    for item in (run, clone, RunRecord("build", TASK_RUN, "ci", "build", parent="run", started=1600), first, second):
+        cluster.apply(None, item)
+    assert budget_end(cluster, second) == 1600 + 300 - 100
+
+    cluster.apply(first, None)
+    assert budget_end(cluster, second) == 1600 + 300 - 100
+
+    cluster.apply(clone, None)
+    assert not cluster.deleted_waits
