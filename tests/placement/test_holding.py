@@ -236,3 +236,18 @@ def test_hold_makes_way_for_another_teams_task_beside_one_whose_volume_is_still_
 
     assert scene.bound("late-t0")[0] < 63
     assert not scene.bound("slow-t0")
+
+
+def test_group_keeps_its_node_while_a_volume_is_made_for_a_task_that_was_refused_once():
+    both = (Claim("r-src"), Claim("r-out", Access.MANY))
+    scene = Scene([node("n", 16), node("other", 16)], [change(run("r", (1, 10), (6, 10)), "t1", claims=both)])
+    scene.simulation.runs["run-r"].case.templates["r-out"] = "anywhere"
+    scene.world.run(5)
+    scene.simulation.scheduler.storage = Storage(provision=60)
+    scene.world.run(10)
+    [pod] = [pod for pod in scene.pods(Role.TASK) if not pod.node]
+    scene.world.change("pods", pod.uid, refused="Insufficient memory")
+    scene.world.run(100, lambda: scene.bound("r-t1"))
+
+    assert scene.bound("r-t1")[1] == scene.bound("r-t0")[1]
+    assert not scene.writes("DeletePod r-t1")

@@ -16,7 +16,7 @@ from moorage.placement.state.ledger import Placement
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.refusals import is_final, note_refusal, ruled_out, was_refused_before
 from moorage.placement.state.view import View
-from moorage.placement.state.volumes import lockers, unusable
+from moorage.placement.state.volumes import awaits_a_volume_on, lockers, unusable
 from moorage.placement.timers import SECONDS, Timer
 
 
@@ -48,6 +48,8 @@ class Situation:
         group, node, reconcile = self._group, self._node, self._reconcile
         # One that lacks room has only been refused once that room is there. Each refusal clears its nomination.
         refused = (pod for pod in self._placement.waiting if pod.refused and pod.pinned)
+        # An old refusal stays on a pod that the scheduler has since accepted, until its volume is made.
+        refused = (pod for pod in refused if not awaits_a_volume_on(self._view.cluster, pod, node.name))
         pod = next((p for p in refused if p.uid in node.pods or p.demand.fits(node.free) or not lacks_room(p)), None)
         # While a pod preempts others, the node is overfull and the refusal will pass.
         has_lasted = reconcile.lasted(Timer.POD_REFUSED, pod and node.taken.fits(node.pool), group.id)
