@@ -43,7 +43,7 @@ class Cluster:
         self.deleted_waits: dict[str, tuple[float, float]] = {}
         """By TaskRun, from when to when its deleted pod had no node."""
         self.newest_stamp = 0.0
-        """When the API server last made a task pod, by its own clock."""
+        """When the API server last made a pod, by its own clock."""
         self.nodes: dict[str, NodeState] = {}
         self.by_hostname: dict[str, str] = {}
         self.runs: dict[str, RunRecord] = {}
@@ -252,7 +252,7 @@ class Cluster:
                     self.changes.groups[group] = None
 
     def _set_pod(self, pod: Pod, present: bool) -> None:
-        role = pod.role
+        role, self.newest_stamp = pod.role, max(self.newest_stamp, pod.created)
         if role is Role.PROBE:
             _set_entry(self.probes, pod.uid, pod, present)
             self.changes.probes[pod.uid] = None
@@ -294,7 +294,6 @@ class Cluster:
             if pod.group and (run := self.run_of_assistant(pod)):
                 self.touch_run(run)
         elif role is Role.TASK or role is Role.ANCHOR:
-            self.newest_stamp = max(self.newest_stamp, pod.created)
             self.owned_pods.set(pod.owner, pod.uid, pod, present)
             self.touch_run(pod.owner)
 
