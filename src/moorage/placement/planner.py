@@ -143,6 +143,8 @@ class Planner:
         if self._newest_stamp != self.view.cluster.newest_stamp:
             self._newest_stamp = self.view.cluster.newest_stamp
             self._least_offset = self._newest_stamp - self._clock()
+        # Nor does it go back while no new stamp comes.
+        self._least_offset = max(self._least_offset, self._wall_clock() - self._clock())
         return max(self._wall_clock(), self._clock() + self._least_offset)
 
     def _expire(self, _: str, reconcile: Reconcile) -> None:

@@ -58,7 +58,7 @@ class Obstacles:
         view, reconcile = self._view, self._reconcile
         promised = view.promised | {placement.node: reconcile.promised}
         unsent = {other.uid: node for node, pods in promised.items() for other in pods}
-        key = Skew(view.cluster, pod, unsent).broken_on(placement.node)
+        key = Skew(view.cluster, pod, unsent, exempt).broken_on(placement.node)
         # A task's end is acted on first at its own node, so its successor would always win over an older pod.
         older = {} if key or exempt else older_with_the_same_spread(view, placement.group, pod)
         wanted_by_older = Skew(view.cluster, pod, unsent | older).broken_on(placement.node) if older else ""

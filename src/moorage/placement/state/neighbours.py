@@ -139,10 +139,10 @@ def _weight(term: Term) -> int:
 class Skew:
     """A waiting pod's hard topology spread constraints, counted over the nodes that it could go to without a pin."""
 
-    def __init__(self, cluster: Cluster, pod: Pod, unsent: Mapping[str, str] | None) -> None:
+    def __init__(self, cluster: Cluster, pod: Pod, unsent: Mapping[str, str] | None, exempt: bool = False) -> None:
         """`unsent` has, by UID, the node of each pod that has been given room and does not show that yet. With None,
-        only the pods that are bound count."""
-        self._cluster, self._pod, self._unsent = cluster, pod, unsent
+        only the pods that are bound count. An `exempt` pod goes before the gated ones that have no such rule."""
+        self._cluster, self._pod, self._unsent, self._exempt = cluster, pod, unsent, exempt
         self._labels = read_labels(pod.labels) if pod.constraints.spread else {}
         self._hard = [each for each in spreads(pod.constraints, pod.namespace, self._labels) if each.term.required]
         self._full = [(spread.term.topology_key, self._full_domains(spread)) for spread in self._hard]
@@ -161,7 +161,8 @@ class Skew:
         for other in cluster.in_namespace[self._pod.namespace]:
             if other.uid == self._pod.uid or other.deleting or not term.pods.matches(read_labels(other.labels)):
                 continue
-            if self._unsent is None and not other.node:
+            comes_later = self._exempt and other.gated and not other.constraints.spread
+            if comes_later or (self._unsent is None and not other.node):
                 continue
             node = cluster.bound_for(other) or (self._unsent or {}).get(other.uid, "")
             if node in domain_of:
