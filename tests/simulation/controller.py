@@ -77,6 +77,10 @@ class Replica:
         simulation.facts.misdated |= bool(world.wall_step)
         simulation.lease = policy.annotate(simulation.lease, self.settings, world.now, simulation.case.assistant)
         self.follow_policy()
+        # Each new leader probes the scheduler, and so sees a fresh stamp of the API server's.
+        probe = Pod("probe", names.NAMESPACE, "probe", SLOT, Role.PROBE, created=world.now // 1)
+        self.cluster.apply(None, probe)
+        self.cluster.apply(probe, None)
         self.planner = Planner(self.cluster, self.settings, self.runs, lambda: world.now, lambda: world.wall)
         self.leads_since = world.now
         self._poke()
@@ -182,7 +186,9 @@ class Replica:
     def _own_pod(self, name, role, write, namespace=names.NAMESPACE, **fields):
         uid = self.world.uid(name)
         fields["labels"] = json.dumps({names.GROUP: fields["group"]} if "group" in fields else {}).encode()
-        return Pod(uid, namespace, uid, write.requests + SLOT, role, preempts=False, **fields)
+        return Pod(
+            uid, namespace, uid, write.requests + SLOT, role, preempts=False, created=self.world.now // 1, **fields
+        )
 
     def _create(self, pod, write=None):
         if write and write.isolated:

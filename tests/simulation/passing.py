@@ -33,14 +33,14 @@ class Passing:
         if (oldest and oldest.uid) != self._oldest or self._leader is not self.simulation.replica:
             self._leader = self.simulation.replica
             self._oldest, self._since, self._passed_on = oldest and oldest.uid, self.world.now, set()
-        if self._passed_on:
+        if oldest:
             self._note_homes(oldest)
 
     def _note_homes(self, oldest):
         """A pod that is no task can rule out the node that was draining. The wait then starts again on another."""
         homes = self.simulation.promises.waits.homes(oldest)
         if homes != self._homes:
-            self._homes, self._passed_on = homes, set()
+            self._homes, self._since, self._passed_on = homes, self.world.now, set()
 
     def _find_oldest(self):
         """None where namespaces or priorities, or the tasks of one run, also have a say in who goes first."""
@@ -62,6 +62,7 @@ class Passing:
         facts, oldest = self.facts, self.world.live.get(self._oldest)
         if oldest is None or oldest.node or (pod.namespace, pod.priority) != (oldest.namespace, oldest.priority):
             return
+        self._note_homes(oldest)
         # Moorage has a hand only on a pod that it has gated, or that a hold keeps out.
         if self._age(pod) < self._since + NOTICE or facts.delays.may_be_spent(pod) or not (pod.gated or pod.pinned):
             return
@@ -71,7 +72,6 @@ class Passing:
         if any(self._age(other) < self._since + NOTICE for other in (*tasks, *lately)):
             return
         if not (oldest.demand + total([pod, *(other for other in tasks if not other.ending)])).fits(facts.pool(node)):
-            self._note_homes(oldest)
             self._passed_on.add(node.name)
             is_left_a_node = not self._homes or self._homes - self._passed_on
             require(is_left_a_node, f"3: {oldest.name} is passed again and again, now by {pod.name}")
