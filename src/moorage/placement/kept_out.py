@@ -36,8 +36,8 @@ class _Kept(NamedTuple):
 
     node: NodeState
     promised: Resources
-    room: Resources
-    """What would be free without either."""
+    free: Resources
+    """Beside the anchors that are on their way. Holds do not count."""
 
 
 def reconcile_kept_out(view: View, reconcile: Reconcile) -> Awaited:
@@ -63,16 +63,21 @@ def reconcile_kept_out(view: View, reconcile: Reconcile) -> Awaited:
 
 
 def _kept_room(view: View) -> list[_Kept]:
-    nodes = map(view.cluster.node_state, view.ledger.on_node)
-    rooms = ((node, Resources.total(pod.demand for pod in node.pods.values() if pod.gated)) for node in nodes)
-    return [_Kept(node, promised, node.free + promised) for node, promised in rooms if node.holds or promised]
+    kept = []
+    for node in map(view.cluster.node_state, view.ledger.on_node):
+        promised = Resources.total(pod.demand for pod in node.pods.values() if pod.gated)
+        if node.holds or promised:
+            anchors = filter(None, (placement.group.anchor for placement in view.ledger.on_node[node.name]))
+            coming = Resources.total(anchor.demand for anchor in anchors if not (anchor.place or anchor.refused))
+            kept.append(_Kept(node, promised, node.free - coming))
+    return kept
 
 
 def _holders(view: View, kept: list[_Kept], pod: Pod) -> dict[str, list[Placement]]:
     """The nodes that would take the pod but for their holds, each with the groups whose room that is."""
     needs, found = Needs(frozenset([pod.constraints])), {}
-    for node, promised, room in kept:
-        if pod.demand.fits(room) and is_kept_out(pod, node, node.free, promised) and not misfit(node, needs):
+    for node, promised, free in kept:
+        if pod.demand.fits(free + promised) and is_kept_out(pod, node, free, promised) and not misfit(node, needs):
             found[node.name] = [
                 each for each in view.ledger.on_node[node.name] if each.held and each.priority >= pod.priority
             ]
