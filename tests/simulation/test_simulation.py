@@ -11,7 +11,7 @@ from tests.simulation.planted import BUGS
 from tests.simulation.tally import Tally
 
 SLICE = 250
-FAR_REACHING = (90, 111, 136, 247, 257, 264, 831, 928, 1531)
+FAR_REACHING = (9, 105, 136, 163, 264, 509, 831, 928, 1531)
 """Seeds that together reach every timer and back-off."""
 
 
