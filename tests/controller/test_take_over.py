@@ -141,6 +141,19 @@ async def test_assistant_stays_away_from_tasks_that_repel_it(sandbox):
     assert not any(each.node for each in assistants(sandbox))
 
 
+async def test_run_gets_an_anchor_where_another_runs_assistant_repels_its_own(sandbox):
+    await start(sandbox, node("a", "64Gi"), mode=Mode.ISOLATE)
+    await sandbox.apply(fan_out("first"))
+    await assistant_on(sandbox, "a")
+    second = fan_out("second")
+    second["metadata"].setdefault("annotations", {})[names.MODE] = Mode.PIPELINERUNS
+
+    await sandbox.apply(second)
+
+    await sandbox.until(lambda: [each for each in sandbox.pods(role="anchor", live=True) if each.node])
+    assert len(assistants(sandbox)) == 2
+
+
 async def test_doctor_accepts_the_assistant_and_names_what_only_tektons_flag_cures(sandbox):
     await start(sandbox, node("a"))
 

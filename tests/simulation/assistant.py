@@ -6,12 +6,15 @@ import math
 from msgspec.structs import replace
 
 from moorage.model import assistant, names
-from moorage.model.constraints import Constraints
+from moorage.model.constraints import REQUIRED, Constraints
 from moorage.model.pods import Pod
 from moorage.model.resources import SLOT, Resources
+from moorage.model.selectors import HOSTNAME
 from moorage.model.tasks import Mode
 
 SIZE = Resources.parse({"cpu": "50m", "memory": "100Mi"}) + SLOT
+_OTHERS = {"labelSelector": {"matchLabels": {assistant.COMPONENT: assistant.NAME}}, "topologyKey": HOSTNAME}
+ALONE = json.dumps({"podAntiAffinity": {REQUIRED: [_OTHERS]}})
 
 
 class Assistants:
@@ -84,14 +87,16 @@ class Assistants:
         first, *others = (task.constraints for task in run.case.tasks)
         shared = first if all(each.node_selector == first.node_selector for each in others) else Constraints()
         labels = {assistant.COMPONENT: assistant.NAME, assistant.INSTANCE: name[:-2], names.PIPELINE_RUN: run.case.name}
+        is_alone = stage.tektons_mode(run) is Mode.ISOLATE
+        own = Constraints(shared.node_selector, tolerations=first.tolerations, other_affinity=ALONE if is_alone else "")
         pod = Pod(
             self.world.uid(f"assistant-{run.case.name}"), run.case.namespace, name, SIZE, claims=claims,
             priority=run.case.priority, labels=json.dumps(labels).encode(), created=math.floor(self.world.now),
-            constraints=Constraints(shared.node_selector, tolerations=first.tolerations),
+            constraints=own,
         )  # fmt: skip
         pod = stage.admit_assistant(run, pod)
         if not stage.quotas.admit(pod):
             self.world.after(pause, self._make, name, min(2 * pause, 120))
             return
-        stage.scheduler.assistants[pod.uid] = stage.tektons_mode(run) is Mode.ISOLATE
+        stage.scheduler.assistants[pod.uid] = is_alone
         self.world.put("pods", pod.uid, pod)

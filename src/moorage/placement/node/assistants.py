@@ -6,7 +6,7 @@ from moorage.placement.node.holds import slots_are_short
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.groups import floor_of
 from moorage.placement.state.ledger import Placement
-from moorage.placement.state.neighbours import clashes
+from moorage.placement.state.neighbours import clashes, repels
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.steering import assistants_of
 from moorage.placement.state.view import View
@@ -19,6 +19,7 @@ def assistant_to_send(view: View, placement: Placement, node: NodeState, reconci
         if not pod.gated or pod.deleting or pod.other_gates or reconcile.is_denied(Ungate, pod.uid):
             continue
         is_welcome = can_run(view.cluster, pod, node) and not is_repelled(view, pod, placement)
+        is_welcome = is_welcome and not _meets_a_rival(view, pod, node)
         if is_welcome and _has_room(view, pod, placement, node) and _can_have_claims(view, pod, placement):
             return pod
     return None
@@ -28,6 +29,12 @@ def is_repelled(view: View, pod: Pod, placement: Placement) -> bool:
     """Tekton gives it the affinity of the run's pod template, which may be about assistants or about the tasks."""
     groups = (placement.group, *(other.group for other in view.ledger.on_node[placement.node]))
     return any(clashes(view.cluster, pod, group) for group in groups)
+
+
+def _meets_a_rival(view: View, pod: Pod, node: NodeState) -> bool:
+    """In Tekton's isolating mode assistants keep each other off a node, also where Moorage lets their runs share it."""
+    others = (other for other in node.pods.values() if other.role is Role.ASSISTANT and other.uid != pod.uid)
+    return any(repels(view.cluster, pod, other) or repels(view.cluster, other, pod) for other in others)
 
 
 def _has_room(view: View, pod: Pod, placement: Placement, node: NodeState) -> bool:

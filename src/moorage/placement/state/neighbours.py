@@ -50,6 +50,14 @@ def clashes(cluster: Cluster, pod: Pod, group: GroupState) -> bool:
     )
 
 
+def repels(cluster: Cluster, pod: Pod, other: Pod) -> bool:
+    """Whether its required anti-affinity keeps the two pods off one node."""
+    if REQUIRED not in pod.constraints.other_affinity:
+        return False
+    terms = repulsions(pod.constraints, pod.namespace, read_labels(pod.labels))
+    return any(term.required and selects(cluster, term, other.namespace, [read_labels(other.labels)]) for term in terms)
+
+
 class Conflicts:
     """How much speaks against each node for some tasks of a waiting group. Most groups have nothing to count."""
 
