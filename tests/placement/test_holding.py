@@ -251,3 +251,13 @@ def test_group_keeps_its_node_while_a_volume_is_made_for_a_task_that_was_refused
 
     assert scene.bound("r-t1")[1] == scene.bound("r-t0")[1]
     assert not scene.writes("DeletePod r-t1")
+
+
+def test_claim_for_one_pod_is_not_kept_for_a_task_that_is_far_off():
+    lock = Claim("lock", Access.ONE_POD)
+    slow = change(run("slow", (16, 3000), (16, 5)), "t1", claims=(Claim("slow-src"), lock))
+    scene = Scene([node("a", 16), node("b", 16)], [slow, run("quick", (8, 5), at=5, claims=(lock,))], shared=[lock])
+    scene.world.run(3100)
+
+    assert scene.bound("quick-t0")[0] < 10
+    assert scene.simulation.succeeded() == {"run-slow", "run-quick"}

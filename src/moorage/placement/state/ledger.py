@@ -13,7 +13,7 @@ from msgspec import Struct
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, SLOT, Resources
 from moorage.model.storage import ClaimKey
-from moorage.model.tasks import Mode, Task
+from moorage.model.tasks import Access, Mode, Task
 from moorage.placement.reconcile import Lack
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.groups import GroupState, in_turns
@@ -167,7 +167,11 @@ class Ledger:
 
     def wanted_on(self, claim: ClaimKey, but_group: str = "", but_pods: Container[Pod | None] = ()) -> dict[str, str]:
         """The nodes on which a claim is in use or about to be, each with one who uses it there."""
-        nodes = {b.node: f"run {b.group.run.name}" for b in self.with_claim[claim] if b.group.id != but_group}
+        others = (each for each in self.with_claim[claim] if each.group.id != but_group)
+        if claim in self._cluster.claims and self._cluster.claims[claim].access is Access.ONE_POD:
+            # No anchor can mount it, so it is free until a task asks for it.
+            others = (each for each in others if each.group.id in self.waiting_for.ids(claim))
+        nodes = {each.node: f"run {each.group.run.name}" for each in others}
         for pod in self._cluster.claim_holders[claim]:
             if (node := self._cluster.bound_for(pod)) and pod not in but_pods:
                 nodes.setdefault(node, f"pod {pod.name}")
