@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage.model import names
 from moorage.model.constraints import Constraints
-from moorage.model.pods import Pod
+from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, SLOT
 from moorage.model.selectors import HOSTNAME, ZONE, Selector
 from moorage.model.storage import Capacity, StorageClass, Volume
@@ -235,3 +235,16 @@ def test_second_name_that_is_a_profile_of_the_default_scheduler_is_not_blocked_b
     scene.world.run(15)
 
     assert scene.bound("r-t1")[0] < 10
+
+
+def test_anchor_that_was_long_refused_comes_as_soon_as_a_task_has_been_bound():
+    scene = Scene([node("n", 16)], [run("r", (1, 100), (1, 5))])
+    limits = scene.simulation.case.attach_limits
+    limits["n"] = 0
+    scene.world.run(200)
+
+    del limits["n"]
+    scene.world.run(400, lambda: scene.bound("r-t0"))
+    scene.world.run(2)
+
+    assert [pod.node for pod in scene.pods(Role.ANCHOR)] == ["n"]

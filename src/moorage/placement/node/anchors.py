@@ -29,7 +29,7 @@ def anchor_overhead(view: View, placement: Placement, node: NodeState, reconcile
         return NOTHING
     if group.anchor:
         return overhead | (group.anchor.demand + SLOT)
-    if reconcile.is_denied(MakeAnchor, f"{group.id} {node.name}"):
+    if any(reconcile.is_denied(MakeAnchor, each) for each in (f"{group.id} {node.name}", _refusal(placement))):
         return NOTHING
     if assistant := _assistant(view, placement, node, reconcile):
         return overhead | (assistant.demand + SLOT)
@@ -37,6 +37,11 @@ def anchor_overhead(view: View, placement: Placement, node: NodeState, reconcile
     # It takes no room that a pod is using, and unlike a task it preempts none.
     scouts = Resources.total(pod.demand for pod in node.pods.values() if pod.role is Role.SCOUT)
     return overhead if fits and overhead.fits(node.free + scouts) and not _crowds_quota(view, placement) else NOTHING
+
+
+def _refusal(placement: Placement) -> str:
+    """What kept an anchor off the node, such as an attach limit, may be over once a task has been bound there."""
+    return f"{placement.group.id} {placement.node} {placement.group.last_node == placement.node}"
 
 
 def anchor_is_held_up(view: View, placement: Placement, node: NodeState) -> bool:
@@ -121,7 +126,7 @@ def anchor_to_delete(view: View, placement: Placement, node: NodeState, reconcil
     if not wanted or anchor.pinned != node.hostname or _keeps_too_much(view, placement, anchor, node):
         return DeletePod(anchor)
     if not anchor.live or placement.anchor_is_stuck:
-        reconcile.deny(MakeAnchor, f"{group.id} {node.name}")
+        reconcile.deny(MakeAnchor, _refusal(placement) if anchor.live else f"{group.id} {node.name}")
         return DeletePod(anchor)
     if _was_repelled(view, anchor, node) and not reconcile.paused(Attempt.REQUEUE, group.id):
         reconcile.back_off(Attempt.REQUEUE, group.id)
