@@ -185,7 +185,8 @@ class Scheduler:
             return False
         for name in pod.claims:
             claim = world.claim(pod.namespace, name)
-            users = (p for p in world.live.values() if p.node and p.namespace == pod.namespace)
+            placed = (p for p in world.live.values() if p.node or (p.uid in self.assumed and p.uid != pod.uid))
+            users = (p for p in placed if p.namespace == pod.namespace)
             if claim and claim.access is Access.ONE_POD and any(name in user.claims for user in users):
                 return False
         if pod.uid in self.repels and any(map(self.repels[pod.uid], self._residents(node))):

@@ -60,6 +60,8 @@ class Waits:
             run = self.facts.run_of(pod)
             if pod.role is not Role.TASK or pod.node or run.over or run.uid in self.facts.foreign:
                 continue
+            if pod.uid in self.simulation.scheduler.assumed:
+                continue  # It has its node, and waits for its volume.
             if (left := self.facts.delays.time_to_spend(pod)) > 0:
                 due = min(due, left)
                 continue
