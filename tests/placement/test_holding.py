@@ -261,3 +261,13 @@ def test_claim_for_one_pod_is_not_kept_for_a_task_that_is_far_off():
 
     assert scene.bound("quick-t0")[0] < 10
     assert scene.simulation.succeeded() == {"run-slow", "run-quick"}
+
+
+def test_run_that_can_wait_no_longer_takes_an_empty_node_before_it_preempts():
+    high = run("high", (32, 5), (12, 5), at=2, priority=10, parallel=True)
+    scene = Scene([node("a", 16), node("b", 16)], [run("low", (8, 1000)), high])
+    scene.world.run(1100)
+
+    assert scene.bound("high-t1")[1] != scene.bound("low-t0")[1]
+    assert len(scene.writes("Record high Placed")) == 1
+    assert "run-low" in scene.simulation.succeeded()

@@ -66,9 +66,11 @@ class Chooser:
                 return min(roomy, key=self._cost)
             if lenders := list(islice(self._lenders(wanted), limit)):
                 return min(lenders, key=self._load)
-        if outranking := list(islice(self._outranking(), FEW)):
-            return min(outranking, key=self._harm)
-        return min(self._regardless(), key=self._prospects, default=None)
+        outranking = min(islice(self._outranking(), FEW), key=self._harm, default=None)
+        regardless = min(self._regardless(), key=self._prospects, default=None)
+        if outranking and regardless and self._spares_a_pod(regardless, outranking):
+            return regardless
+        return outranking or regardless
 
     def open_nodes(self) -> list[str]:
         """Some of the nodes on which the group could start, for the scheduler to choose from."""
@@ -167,6 +169,12 @@ class Chooser:
         node, first, size = self._view.cluster.node_state(choice.node), self.request.first.demand, self.request.size
         lacks = (_share(first - node.free, first), _share(size - node.pool, size), _share(size - node.free, size))
         return self.conflicts.of(node.name), *lacks, node.name
+
+    def _spares_a_pod(self, regardless: Choice, outranking: Choice) -> bool:
+        """Whether it would preempt at once on the one node, and could finish on the other."""
+        request, node_state = self.request, self._view.cluster.node_state
+        must_preempt = not request.first.demand.fits(node_state(outranking.node).free)
+        return must_preempt and request.floor.fits(node_state(regardless.node).pool_for(request.first))
 
     def _prospects(self, choice: Choice) -> tuple[object, ...]:
         """Best is a node that needs none of its other pods to end, and else the one that lacks least."""
