@@ -241,10 +241,12 @@ def test_anchor_that_was_long_refused_comes_as_soon_as_a_task_has_been_bound():
     scene = Scene([node("n", 16)], [run("r", (1, 100), (1, 5))])
     limits = scene.simulation.case.attach_limits
     limits["n"] = 0
-    scene.world.run(200)
+    scene.world.run(400, lambda: len(scene.writes("DeletePod anchor")) == 4)
 
+    # A pod that leaves makes the scheduler try the task again.
     del limits["n"]
-    scene.world.run(400, lambda: scene.bound("r-t0"))
+    scene.simulation._other_pod(size(1), 1, node="n")
+    scene.world.run(30, lambda: scene.bound("r-t0"))
     scene.world.run(2)
 
     assert [pod.node for pod in scene.pods(Role.ANCHOR)] == ["n"]
