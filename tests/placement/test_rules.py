@@ -250,3 +250,30 @@ def test_anchor_that_was_long_refused_comes_as_soon_as_a_task_has_been_bound():
     scene.world.run(2)
 
     assert [pod.node for pod in scene.pods(Role.ANCHOR)] == ["n"]
+
+
+def _on(name):
+    return Constraints(node_selector=((HOSTNAME, f"host-{name}"),))
+
+
+def test_queued_run_starts_as_soon_as_a_pod_on_another_node_no_longer_breaks_its_spread():
+    fleet = [node("a1", 32), node("a2", 8), node("b", 8, zone="b")]
+    scene = Scene(fleet, [run("r0", (4, 300), constraints=_on("a2")), run("r1", (20, 5), at=2, constraints=spread(ZONE))])
+    scene.world.run(400)
+
+    assert 0 < scene.bound("r1-t0")[0] - scene.when("ended", "r0-t0")[0] < 2
+
+
+def test_run_with_little_time_stays_with_a_node_that_refused_it_where_its_spread_bars_the_other():
+    hurried = run("r1", (1, 5), at=2, constraints=spread())
+    hurried.timeouts = {"t0": 150}
+    scene = Scene([node("a", 16), node("b", 16)], [run("r0", (4, 300), constraints=_on("a")), hurried])
+    limits = scene.simulation.case.attach_limits
+    limits["b"] = 0
+    scene.world.run(45)
+
+    del limits["b"]
+    scene.simulation._other_pod(size(1), 1, node="b")
+    scene.world.run(5)
+
+    assert scene.bound("r1-t0")[1] == "b"

@@ -32,6 +32,7 @@ def keys_for(view: View, changes: Changes) -> Iterator[Key]:
     for namespace in changes.occupants:
         # A spread constraint counts the pods on other nodes too.
         yield from ((Kind.NODE, placement.node) for placement in view.ledger.spread_out[namespace])
+        yield from ((Kind.GROUP, id) for id in view.queue.spread_out.ids(namespace))
     for namespace in changes.kept:
         # Its groups share a ceiling, so what one no longer needs may be kept for another.
         if view.settings.namespace_hold or quota_ceiling(view.cluster, namespace):

@@ -96,6 +96,8 @@ class Queue:
         self.watching: Index[ClaimKey, WaitingGroup] = Index()
         """The groups that a change to each claim may help. Those behind an older group wait for their turn instead."""
         self.of_run: Index[str, WaitingGroup] = Index()
+        self.spread_out: Index[str, WaitingGroup] = Index()
+        """By namespace, those whose first pod has a spread constraint."""
         self.isolated: set[str] = set()
         self.reserver: WaitingGroup | None = None
         """The one group that has reserved a node."""
@@ -162,6 +164,8 @@ class Queue:
 
     def _index(self, queued: WaitingGroup, present: bool) -> None:
         group, namespace = queued.group, queued.group.run.namespace
+        if queued.request and queued.request.first.constraints.spread:
+            self.spread_out.set(namespace, group.id, queued, present)
         if queued.line:
             (self.lines.add if present else self.lines.remove)(queued.line, group.order)
         for claim in queued.request.claims if queued.request else ():

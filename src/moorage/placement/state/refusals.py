@@ -11,6 +11,7 @@ from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.budget import is_spent
 from moorage.placement.state.fit import Needs
 from moorage.placement.state.groups import GroupState, floor_of
+from moorage.placement.state.neighbours import Skew
 from moorage.placement.state.view import View
 from moorage.placement.state.volumes import on_node
 
@@ -64,7 +65,7 @@ def past_refusals(group: GroupState, reconcile: Reconcile) -> Counter[str]:
 def ruled_out(view: View, group: GroupState, tasks: Iterable[Task], reconcile: Reconcile) -> dict[str, BackOff]:
     """The nodes that the group leaves or stays away from. With no other node left, the scheduler is left to try again.
 
-    A group whose budget is spent sits out no pause. It only turns from the last node to one that has room for it now.
+    A group whose budget is spent sits out no pause. It only turns from the last node to one that could take it now.
     """
     refused, cluster, tasks = refused_by_scheduler(group, reconcile), view.cluster, list(tasks)
     if not refused:
@@ -82,7 +83,9 @@ def ruled_out(view: View, group: GroupState, tasks: Iterable[Task], reconcile: R
     others = (cluster.node_state(name) for name in view.search.suitable(needs) if name not in refused)
     floor = floor_of(tasks)
     if spent:
-        is_left = any(floor.fits(node.allocatable) and spent.demand.fits(node.free_for(group.id)) for node in others)
+        skew = Skew(cluster, spent, None)
+        roomy = (node for node in others if floor.fits(node.allocatable) and spent.demand.fits(node.free_for(group.id)))
+        is_left = any(not skew.broken_on(node.name) for node in roomy)
     else:
         is_left = any(floor.fits(node.pool_for(group.model)) for node in others)
     return refused if is_left else {}
