@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from moorage.model.nodes import Node
 from moorage.model.resources import Resources
 from moorage.model.selectors import HOSTNAME, ZONE
-from moorage.model.tasks import Claim, Task
+from moorage.model.tasks import Claim, Mode, Task
 from moorage.placement.settings import Settings
 from tests.simulation.cases import Case, RunCase, size
 from tests.simulation.history import Simulation
@@ -44,6 +44,7 @@ class Scene:
         self.lines = []
         claims = {("a", claim.name): (claim, "anywhere") for claim in shared}
         case = Case(Settings(**settings), nodes, claims, runs, {}, [], "", old_scheduler, lag=0.002, envy=0)
+        case.assistant = Mode.WORKSPACES if case.settings.take_over else Mode.DISABLED
         self.simulation = Simulation(0, lambda *words: self.lines.append(words), case)
         self.world, self.began = self.simulation.world, self.simulation.world.now - EPOCH
         for each in self.simulation.runs.values():

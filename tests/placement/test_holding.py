@@ -271,3 +271,15 @@ def test_run_that_can_wait_no_longer_takes_an_empty_node_before_it_preempts():
     assert scene.bound("high-t1")[1] != scene.bound("low-t0")[1]
     assert len(scene.writes("Record high Placed")) == 1
     assert "run-low" in scene.simulation.succeeded()
+
+
+@pytest.mark.parametrize("take_over", [False, True])
+def test_isolated_run_keeps_its_node_while_its_only_pod_is_made_again(take_over):
+    runs = [run(name, (1, 50), at=at, mode="isolate-pipelinerun") for name, at in (("first", 0), ("second", 2))]
+    scene = Scene([node("n", 16)], runs, take_over=take_over)
+    scene.world.run(20)
+    scene.simulation.kubelets.remove(next(pod.uid for pod in scene.pods(Role.TASK) if pod.node))
+    scene.world.run(20)
+
+    assert [pod.name for pod in scene.pods(Role.TASK) if pod.node] == ["first-t0-0-pod"]
+    assert not scene.writes("Record second Placed")

@@ -258,7 +258,9 @@ def _on(name):
 
 def test_queued_run_starts_as_soon_as_a_pod_on_another_node_no_longer_breaks_its_spread():
     fleet = [node("a1", 32), node("a2", 8), node("b", 8, zone="b")]
-    scene = Scene(fleet, [run("r0", (4, 300), constraints=_on("a2")), run("r1", (20, 5), at=2, constraints=spread(ZONE))])
+    scene = Scene(
+        fleet, [run("r0", (4, 300), constraints=_on("a2")), run("r1", (20, 5), at=2, constraints=spread(ZONE))]
+    )
     scene.world.run(400)
 
     assert 0 < scene.bound("r1-t0")[0] - scene.when("ended", "r0-t0")[0] < 2

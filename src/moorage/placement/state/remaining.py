@@ -16,7 +16,7 @@ class Progress:
         self, cluster: Cluster, state: RunState, layout: Layout, task_of: dict[str, str], named: list[tuple[str, str]]
     ) -> None:
         self._state, self._layout = state, layout
-        self._assistants = [pod for pod in cluster.assistants_in(state.run.uid) if pod.group and pod.pinned]
+        self._assistants = sent_assistants(cluster, state.run.uid)
         self._pods: dict[str, list[Pod]] = {}
         self._ended: dict[str, float] = {}
         self._open: dict[str, str] = {}
@@ -86,12 +86,12 @@ class Progress:
         id = group_id(run.uid, group.tasks[0].name)
         anchor = next((pod for pod in self._state.anchors if pod.group == id), None)
         pods = sorted((pod for task in group.tasks for pod in self._pods.get(task.name, ())), key=_age)
-        model = pods[-1] if pods else anchor
-        if model is None:
-            return None
         tasks = tuple(task for task in group.tasks if self._left[task.name] > 0)
         # One that is deleted is made again. So it is left to Tekton once the group is done.
         assistant = next((pod for pod in self._assistants if pod.group == id and tasks), None)
+        model = pods[-1] if pods else anchor or assistant
+        if model is None:
+            return None
         names = {task.name for task in group.tasks}
         live = tuple(pod for pod in pods if pod.live)
         return GroupState(
@@ -114,6 +114,11 @@ class Progress:
             unsure=unsure,
             folders=self._state.folders,
         )
+
+
+def sent_assistants(cluster: Cluster, root: str) -> list[Pod]:
+    """Those that were sent to a group's node. Like an anchor, one shows where its group is when no task pod does."""
+    return [pod for pod in cluster.assistants_in(root) if pod.group and pod.pinned]
 
 
 def _age(pod: Pod) -> tuple[float, str]:

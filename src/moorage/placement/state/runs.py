@@ -13,7 +13,7 @@ from moorage.model.tasks import Access, Claim, Mode, Run
 from moorage.placement.settings import Settings
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.groups import UNKNOWN_KIND, Layout, RunState
-from moorage.placement.state.remaining import Progress
+from moorage.placement.state.remaining import Progress, sent_assistants
 from moorage.placement.state.revise import mispredicted, revise
 
 
@@ -95,7 +95,8 @@ class Runs:
         if mode is Mode.WORKSPACES and self._settings.take_over and _has_one_assistant(record, parts):
             mode = Mode.PIPELINERUNS
         state = RunState(record, mode, live, anchors, parts, ungrouped=live)
-        begun = anchors or any(not pod.steered for pod in pods) or any(part.over_quota for part in parts)
+        is_anchored = anchors or sent_assistants(cluster, root)
+        begun = is_anchored or any(not pod.steered for pod in pods) or any(part.over_quota for part in parts)
         if mode is not Mode.DISABLED and begun and (live or not record.done):
             state.folders = self._folders(root, pods)
             self._plan(state, named)
