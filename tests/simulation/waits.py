@@ -82,6 +82,9 @@ class Waits:
         is_being_made = any(claim and claim.selected_node and not claim.volume for claim in claims)
         if is_being_made or facts.mode_of(facts.run_of(pod)) is Mode.ISOLATE:
             return []
+        # No object shows that the scheduler counts a pod whose volume is being made, so a spread cannot rely on it.
+        if pod.constraints.spread and any(world.pods[uid].namespace == pod.namespace for uid in scheduler.assumed):
+            return []
         # Tasks that wait together go to one node, so a claim that is in use decides for them all.
         waiting = (other for other in world.live.values() if other.role is Role.TASK and not other.node)
         together = [other for other in waiting if group and facts.group_of(other) == group]
