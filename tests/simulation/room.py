@@ -232,11 +232,13 @@ class Room:
         loose = self._not_yet_held(rival, node.name, pool - Resources.total(amounts))
         handled = self.simulation.handled
         just_freed = total(freed.pod for freed in self._freed if freed.node == node.name and freed.when > handled)
+        anchors = (p for p in self.world.live.values() if p.role is Role.ANCHOR and p.pinned == node.hostname)
+        wanting_slots = total({*self._pods_on(node.name), *anchors})
         if self._preempted[node.name] > handled:
             amounts, excuses = (), [PREEMPTED]
         elif self._may_be_awaited(rival):
             amounts, excuses = (), ["a task may be waiting for the pod"]
-        elif node.allocatable[PODS] <= (total(self._pods_on(node.name)) + (loose | just_freed))[PODS]:
+        elif node.allocatable[PODS] <= (wanting_slots + (loose | just_freed))[PODS]:
             amounts, excuses = (), ["pod slots are short"]
         owed = Resources.total(amounts) & pool
         taken = (owed - (pool - rival.demand)) & rival.requests
