@@ -175,3 +175,20 @@ async def test_isolated_runs_make_a_tainted_pool_grow_by_a_node_each(sandbox):
     for clone in clones:
         sandbox.finish(clone)
     await succeed(sandbox, *runs)
+
+
+async def test_pod_that_the_scheduler_takes_for_a_deleted_one_is_made_again(sandbox, controller):
+    def run(name):
+        return pipeline_run(name, task(name, "20Gi", "source", seconds=FOREVER if name == "first" else 0.1))
+
+    await sandbox.apply(storage_class(), node("a", "32Gi"), run("first"))
+    first = await sandbox.running("first")
+    await sandbox.apply(run("second"))
+    [mistaken] = await sandbox.until(lambda: sandbox.pods(task="second"))
+    refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "0/1 nodes"}
+    where = f"/api/v1/namespaces/default/pods/{mistaken.name}/status"
+    await sandbox.client.patch(where, {"status": {"conditions": [refusal]}})
+    sandbox.finish(first)
+    await succeed(sandbox, "second")
+
+    assert mistaken.deleted and not mistaken.ungated

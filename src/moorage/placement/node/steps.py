@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from moorage.model.constraints import DEFAULT_SCHEDULER
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import SLOT, Resources
 from moorage.model.wording import scheduler_said
@@ -36,7 +37,7 @@ def _removals(view: View, placement: Placement, node: NodeState, reconcile: Reco
     for pod in placement.group.pods:
         if pod.node or pod.deleting:
             continue
-        if pod.pinned and (pod.uid not in able or pod.pinned != node.hostname):
+        if (pod.pinned and (pod.uid not in able or pod.pinned != node.hostname)) or _is_mistaken(pod):
             # A pod's selector cannot be changed once its gate is lifted. Tekton makes the pod again.
             writes.append(DeletePod(pod, if_unchanged=True))
         elif _has_a_stale_nomination(pod, node, pod.uid in able):
@@ -44,6 +45,12 @@ def _removals(view: View, placement: Placement, node: NodeState, reconcile: Reco
     if anchor := anchor_to_delete(view, placement, node, reconcile):
         writes.append(anchor)
     return writes
+
+
+def _is_mistaken(pod: Pod) -> bool:
+    """kube-scheduler tries no gated pod, so the refusal is that of a deleted pod of the same name. It then takes the
+    one for the other, and does not notice that the gate is lifted for up to five minutes."""
+    return pod.gated and bool(pod.refused) and pod.constraints.scheduler == DEFAULT_SCHEDULER
 
 
 def _has_a_stale_nomination(pod: Pod, node: NodeState, can_run_here: bool) -> bool:
