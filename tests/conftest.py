@@ -43,6 +43,10 @@ class SharedCluster:
 
     async def reset(self):
         sandbox, view = self.sandbox, self.sandbox.view
+        if sandbox.plane.has_had_an_outage:
+            # The controller manager's watches back off for up to a minute, which the next test would have to wait for.
+            await self.down()
+            return
         try:
             await sandbox.quiesce()
             await self._baseline.restore()

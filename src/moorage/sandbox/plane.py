@@ -43,6 +43,7 @@ class ControlPlane:
     def __init__(self, binaries: Path, shop: Workshop, scheduler_lease: bool) -> None:
         self.shop = shop
         self.other_schedulers: dict[str, Process] = {}
+        self.has_had_an_outage = False
         self._binaries = binaries
         self._scheduler_lease = scheduler_lease
         self._port = free_port()
@@ -118,6 +119,7 @@ class ControlPlane:
 
     async def restart_api_server(self, *, down: float = 0) -> None:
         """Kills it, waits `down` seconds, and returns once it serves again on the same port."""
+        self.has_had_an_outage = True
         self._servers["kube-apiserver"].kill()
         await asyncio.sleep(down)
         self._servers["kube-apiserver"].start()
