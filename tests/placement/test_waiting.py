@@ -2,9 +2,12 @@
 
 import pytest
 
+from moorage.model import names
 from moorage.model.pods import Role
 from tests.placement.scene import Scene, change, node, run
 from tests.simulation.cases import Helper, size
+from tests.simulation.lengths import Storage
+from tests.simulation.ruled import repelling
 
 
 def timed(case, **timeouts):
@@ -164,3 +167,25 @@ def test_runs_own_pod_goes_before_a_task_that_only_waits_for_another_to_wind_dow
     scene.world.run(40)
 
     assert scene.bound("helper")[0] < scene.bound("r-t1")[0]
+
+
+def test_task_in_no_group_borrows_as_soon_as_the_task_that_repelled_it_has_ended():
+    release = change(run("release", (0, 70), (0, 100), (12, 1)), "t0", labels=((names.PIPELINE_TASK, "t0"),))
+    checks = run("checks", (8, 1), at=3, claims=(), constraints=repelling("t0"))
+    scene = Scene([node("n", 16), node("tiny", 1)], [release, checks])
+    # Each that ends makes the scheduler try again.
+    for seconds in range(5, 70, 3):
+        scene.simulation._other_pod(size(0), seconds, node="tiny")
+    scene.world.run(200)
+
+    assert 0 < scene.bound("checks")[0] - scene.when("ended", "release-t0")[0] < 3
+
+
+def test_new_leader_goes_on_saying_that_an_anchor_is_pending():
+    scene = Scene([node("n", 16)], [run("r", (1, 5))])
+    scene.simulation.scheduler.storage = Storage(provision=200)
+    scene.world.run(20)
+    scene.simulation.crash(None)
+    scene.world.run(40)
+
+    assert [write.partition(":")[0] for write in scene.writes("Annotate")] == ["Annotate r AnchorPending"]

@@ -6,10 +6,10 @@ from moorage.model.constraints import DEFAULT_SCHEDULER
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import SLOT, Resources
 from moorage.model.wording import scheduler_said
-from moorage.placement.backoff import Attempt
 from moorage.placement.node.anchors import anchor_to_delete, anchor_to_make, anchors_in_the_way
 from moorage.placement.node.handover import Handover, demand
 from moorage.placement.node.holding import Holding, hinders
+from moorage.placement.node.pending import note_loan
 from moorage.placement.reasons import Reason, Wait
 from moorage.placement.reconcile import Lack, Reconcile
 from moorage.placement.state.fit import lacks_room
@@ -90,8 +90,10 @@ class _Steps:
         reconcile, holding = self._reconcile, self._holding
         for placement in self._placements:
             is_anchoring = placement.waiting and placement.phase is GroupPhase.ANCHORING
-            # A run that has been told nothing may have waited for an anchor on another node already.
-            since = placement.waiting[0].created if is_anchoring and not placement.group.run.waiting else 0
+            # It may have waited for an anchor already, on another node or under another leader.
+            told = placement.group.run.waiting
+            has_other_news = told and not told.startswith(Reason.ANCHOR_PENDING)
+            since = placement.waiting[0].created if is_anchoring and not has_other_news else 0
             is_slow = reconcile.lasted(Timer.ANCHORING, is_anchoring, placement.group.id, stamp=since)
             reconcile.waits[placement.group.id] = self._wait_of(placement, is_slow)
             reconcile.lacks.setdefault(placement.group.id, Lack.NOTHING)
@@ -130,8 +132,7 @@ class _Steps:
     def _nominate(self, pod: Pod) -> Nominate:
         if placement := self._placement_of.get(pod.uid):
             return Nominate(pod, self._node.name, placement.assignment.limit)
-        # The scheduler may refuse an ungrouped pod for another reason, so it is not given room again at once.
-        self._reconcile.back_off(Attempt.LOAN, pod.uid, self._node.name, cause=f"version {pod.version}")
+        note_loan(pod, self._node, self._reconcile)
         return Nominate(pod, self._node.name)
 
     def _ungate(self, pod: Pod) -> Ungate:

@@ -125,6 +125,8 @@ class Cluster:
             self._keep_start(old, new)
         elif isinstance(old, RunRecord) and new is None:
             self.deleted_waits.pop(old.uid, None)
+        if isinstance(old, Pod) and old.node and old.live and not (isinstance(new, Pod) and new.live):
+            self.node_state(old.node).last_to_leave = old.uid
         if old is not None:
             self._set(old, False)
         if new is not None:

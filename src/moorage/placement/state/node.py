@@ -12,7 +12,7 @@ from moorage.model.resources import NOTHING, PODS, Resources
 class NodeState:
     """Other pods are only added up, by priority: a large cluster has too many to look at one by one."""
 
-    __slots__ = ("_others", "_pool", "_taken", "assistants", "holds", "name", "node", "pods", "ports")
+    __slots__ = ("_others", "_pool", "_taken", "assistants", "holds", "last_to_leave", "name", "node", "pods", "ports")
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -24,6 +24,8 @@ class NodeState:
         """The host ports of other pods."""
         self.assistants: dict[str, Pod] = {}
         """Those of the other pods that are Tekton's assistants."""
+        self.last_to_leave = ""
+        """The UID of the pod that last ended here."""
         self._others: dict[int, dict[str, int]] = {}
         self._pool: Resources | None = None
         self._taken: Resources | None = None
