@@ -1,3 +1,4 @@
+import pytest
 from msgspec.structs import replace
 
 from moorage.model.pods import Phase, Pod, Role
@@ -23,3 +24,15 @@ def test_the_wait_of_a_pod_still_counts_once_that_pod_is_deleted():
 
     cluster.apply(clone, None)
     assert not cluster.deleted_waits
+
+
+@pytest.mark.parametrize(("clock_started", "end"), [(1200, 1200 + 100), (1000, 1500 + 50)], ids=["seen", "not yet"])
+def test_a_retry_counts_from_when_its_clock_was_started_again(clock_started, end):
+    cluster = Cluster()
+    failed = Pod("first", "ci", "first", SLOT, Role.TASK, owner="build", created=1000, started=1000, node="n")
+    retry = Pod("retry", "ci", "retry", SLOT, Role.TASK, owner="build", created=1500)
+    build = RunRecord("build", TASK_RUN, "ci", "build", started=clock_started, timeout=1000)
+    for item in (build, replace(failed, phase=Phase.FAILED), retry):
+        cluster.apply(None, item)
+
+    assert budget_end(cluster, retry) == end

@@ -146,7 +146,7 @@ class PipelineRun:
             record = replace(record, assistant=self.simulation.assistants.name_for(self, task), started=created)
             if timeout := self.case.timeouts.get(task.name, self.case.timeout and DEFAULT_TIMEOUT):
                 record = replace(record, timeout=timeout)
-                self.world.after(created + timeout - self.world.now, self._time_out, attempt)
+                self.world.after(created + timeout - self.world.now, self._time_attempt_out, attempt, 0)
             self.world.put("task_runs", attempt.uid, record)
         self.poke()
 
@@ -155,6 +155,16 @@ class PipelineRun:
             self.timed_out = True
             for attempt in self.all_attempts():
                 self._time_out(attempt)
+
+    def _time_attempt_out(self, attempt, failed):
+        if attempt.failed == failed:
+            self._time_out(attempt)
+
+    def _restart_clock(self, attempt):
+        record = self.world.change("task_runs", attempt.uid, started=math.floor(self.world.now))
+        if record.timeout:
+            left = record.started + record.timeout - self.world.now
+            self.world.after(left, self._time_attempt_out, attempt, attempt.failed)
 
     def _time_out(self, attempt):
         if not self.is_done(attempt):
@@ -167,6 +177,8 @@ class PipelineRun:
         # Tekton acts on the end of the steps, and does not wait for the final phase.
         if pod and Phase.FAILED in (pod.phase, pod.steps):
             attempt.failed, attempt.pod, pod = attempt.failed + 1, None, None
+            if attempt.failed <= attempt.task.retries:
+                self._restart_clock(attempt)
         attempt.succeeded = bool(pod) and Phase.SUCCEEDED in (pod.phase, pod.steps)
         if attempt.timed_out and not attempt.succeeded:
             attempt.failed = attempt.task.retries + 1

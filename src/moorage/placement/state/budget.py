@@ -55,8 +55,11 @@ def _waits(cluster: Cluster, uid: str, depth: int = 0) -> Iterator[tuple[float, 
     pods = [pod for pod in cluster.owned_pods[uid] if pod.role is Role.TASK]
     record = cluster.runs.get(uid)
     for pod in pods:
-        # A pod that is taken back is made anew, while its TaskRun's clock runs on. A retry starts that clock again.
-        began = min(pod.created, record.started) if record and record.started and len(pods) == 1 else pod.created
+        # A pod that is taken back is made anew, while its TaskRun's clock runs on. A retry starts that clock again,
+        # which the cache can show later than the retry's pod.
+        started = record.started if record else 0
+        is_its_attempt = started and all(other.created < started for other in pods if other is not pod)
+        began = min(pod.created, started) if is_its_attempt else pod.created
         if pod.node:
             yield began, cluster.started(pod)
         elif pod.live:
