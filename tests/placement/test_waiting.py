@@ -1,9 +1,12 @@
 """Waiting costs something: no task is kept from room that it could use, or made to time out."""
 
 import pytest
+from msgspec.structs import replace
 
 from moorage.model import names
 from moorage.model.pods import Role
+from moorage.model.resources import SLOT
+from moorage.model.tasks import Claim
 from tests.placement.scene import Scene, change, node, run
 from tests.simulation.cases import Helper, size
 from tests.simulation.lengths import Storage
@@ -189,3 +192,22 @@ def test_new_leader_goes_on_saying_that_an_anchor_is_pending():
     scene.world.run(40)
 
     assert [write.partition(":")[0] for write in scene.writes("Annotate")] == ["Annotate r AnchorPending"]
+
+
+def test_run_that_can_wait_no_longer_starts_away_from_a_claim_that_only_a_later_task_needs():
+    cache = Claim("cache")
+    later = change(run("later", (4, 5), (4, 5), at=2), "t1", claims=(Claim("later-src"), cache))
+    scene = Scene([node("a", 16), node("b", 16)], [run("first", (16, 1000), claims=(cache,)), later], shared=[cache])
+    scene.world.run(1100)
+
+    assert scene.bound("later-t0")[0] < 370
+    assert scene.simulation.succeeded() == {"run-first", "run-later"}
+
+
+def test_run_that_can_wait_no_longer_gets_the_pod_slot_of_an_anchor():
+    small = node("n", 16)
+    small = replace(small, allocatable=size(16, 64) + SLOT * 4)
+    scene = Scene([small], [run("r", (1, 1000), (1, 1000), (1, 1000), (1, 5), parallel=True)])
+    scene.world.run(400)
+
+    assert scene.bound("r-t3")[0] < 370

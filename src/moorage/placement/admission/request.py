@@ -67,6 +67,10 @@ def _last_resorts_for(view: View, group: GroupState, request: Request, first: Po
     if not _could_be_stranded(view, group, essentials, expects_a_node=not request.may_borrow):
         needs = _in_zone_for_the_rest(view, group, first, (task,), view.needs(group, task))
         resorts.append(Request((task,), first, needs, first.demand, first.demand, NOTHING, False, False, True))
+    elif essentials.needs.in_use != ANYWHERE:
+        # A later task's claim may have come free by the time that task is due.
+        needs = view.needs(group, task) & view.needs_of(group, essentials.tasks, in_use=False)
+        resorts.append(Request((task,), first, needs, first.demand, essentials.floor, NOTHING, False, False, True))
     return [replace(resort, spent=True, devices=request.devices & resort.size) for resort in resorts]
 
 

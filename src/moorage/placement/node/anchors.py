@@ -137,7 +137,7 @@ def anchor_to_delete(view: View, placement: Placement, node: NodeState, reconcil
 def anchors_in_the_way(
     pod: Pod, free: Resources, placements: Sequence[Placement], reconcile: Reconcile
 ) -> Iterator[Write]:
-    """For a pod that does not fit though no task runs on the node. The youngest groups give theirs up first."""
+    """For a pod that they crowd out. The youngest groups give theirs up first."""
     for placement in reversed(placements):
         anchor = placement.group.anchor
         if anchor and not anchor.deleting and not pod.demand.fits(free):

@@ -58,7 +58,7 @@ class Handover:
         self.waits: dict[str, Wait] = {}
         """By group."""
         self.crowded_out: Pod | None = None
-        """A pod that does not fit though no task is on the node."""
+        """A pod that does not fit though no task is on the node, or that is exempt and kept out by anchors."""
         self.awaited: list[Pod] = []
         """Pods that a run may be waiting for, and that get their room here."""
         self._preempting: set[str] = set()
@@ -204,7 +204,9 @@ class Handover:
     def _turn_away(self, turn: Turn, placement: Placement) -> None:
         pod = turn.pod
         self._reserve_for(turn)
-        if pod.demand.fits(self._node.pool) and not self._tasks():
+        anchors = demand(other for other in self.pods.values() if other.role is Role.ANCHOR)
+        fits_without_anchors = turn.exempt and pod.demand.fits(self.free_soon + anchors)
+        if fits_without_anchors or (pod.demand.fits(self._node.pool) and not self._tasks()):
             self.crowded_out = self.crowded_out or pod
         cause = f"Task {placement.group.task_of[pod.uid]} needs {pod.requests or 'a pod slot'} on node {placement.node}"
         self._keep_waiting(
