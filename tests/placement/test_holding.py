@@ -4,6 +4,7 @@ import pytest
 
 from moorage.model.constraints import Constraints, Taint, Toleration
 from moorage.model.pods import Role
+from moorage.model.selectors import HOSTNAME
 from moorage.model.tasks import Access, Claim
 from tests.placement.scene import Scene, change, node, run
 from tests.simulation.cases import size
@@ -198,12 +199,14 @@ def test_hold_that_can_be_resized_lasts_through_tasks_that_take_all_of_it(old_sc
     assert len(scene.writes("MakeHold")) == 2 * made
 
 
-def test_pod_whose_volume_is_being_made_counts_on_the_node_that_the_scheduler_has_given_it():
+@pytest.mark.parametrize("old_refusal", ["", "Insufficient memory."])
+def test_pod_whose_volume_is_being_made_counts_on_the_node_that_the_scheduler_has_given_it(old_refusal):
     cache = Claim("cache")
     scene = Scene([node("large", 32), node("small", 16)], [run("r", (12, 1), at=2)], shared=[cache])
     scene.simulation.scheduler._provision, provision = lambda *_: None, scene.simulation.scheduler._provision
-    scene.simulation._other_pod(size(24), claims=("cache",))
+    other = scene.simulation._other_pod(size(24), claims=("cache",))
     scene.world.run(1)
+    scene.world.change("pods", other, refused=old_refusal)
     scene.simulation.scheduler._provision = provision
     scene.world.run(4)
 
@@ -283,3 +286,16 @@ def test_isolated_run_keeps_its_node_while_its_only_pod_is_made_again(take_over)
 
     assert [pod.name for pod in scene.pods(Role.TASK) if pod.node] == ["first-t0-0-pod"]
     assert not scene.writes("Record second Placed")
+
+
+def test_group_that_takes_turns_is_kept_room_for_a_task_that_joins_it_later():
+    lock = Claim("lock", Access.ONE_POD)
+    turns = run("r", (6, 200), (6, 200), (6, 200), (12, 5), at=2, parallel=True)
+    turns = change(turns, "t3", claims=(Claim("r-src"), lock))
+    on_small = Constraints(node_selector=((HOSTNAME, "host-small"),))
+    runs = [run("locker", (1, 50), claims=(lock,), constraints=on_small), run("brief", (9, 30)), turns]
+    scene = Scene([node("small", 4), node("large", 16)], runs, shared=[lock])
+    scene.world.run(100)
+
+    [placement] = scene.simulation.replica.planner.view.ledger.on_node["large"]
+    assert placement.assignment.limit["memory"] < placement.need["memory"] == size(12)["memory"]

@@ -13,7 +13,7 @@ from moorage.placement.node.anchors import anchor_overhead
 from moorage.placement.node.situation import Situation
 from moorage.placement.pipeline.stages import next_stage
 from moorage.placement.reconcile import Lack, Reconcile
-from moorage.placement.state.groups import GroupState
+from moorage.placement.state.groups import GroupState, floor_of
 from moorage.placement.state.ledger import Assignment, Placement
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.phases import GroupPhase, Has
@@ -76,7 +76,8 @@ def tasks_here(view: View, group: GroupState, node: NodeState) -> tuple[Task, ..
 def _need(view: View, assignment: Assignment, group: GroupState, tasks: tuple[Task, ...], node: NodeState) -> Resources:
     need = group.peak(tasks) & node.allocatable
     if assignment.limit is not None:
-        need &= assignment.limit
+        # Tasks that could not run here when the limit was set may have joined since.
+        need &= assignment.limit | floor_of(tasks)
     for ceiling in (quota_ceiling(view.cluster, group.run.namespace), view.settings.namespace_hold):
         if ceiling:
             others = view.ledger.kept_for_others(group)

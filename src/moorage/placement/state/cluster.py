@@ -305,7 +305,9 @@ class Cluster:
             state = self._enter(before[0])
             state.remove(before[1])
             self._leave(state)
-        if present and pod.live and not (pod.place or pod.refused or pod.gated or pod.pinned):
+        # An old refusal stays on it until then. But a task that is refused mostly waits for its assistant's volume.
+        is_refused = pod.refused and pod.role is Role.TASK
+        if present and pod.live and not (pod.place or is_refused or pod.gated or pod.pinned):
             claims = (self.claims.get((pod.namespace, name)) for name in pod.claims)
             if node := next((claim.selected_node for claim in claims if claim and not claim.volume), ""):
                 # A task with no node would pass for a nominated one.
