@@ -108,16 +108,17 @@ class Waits:
         tasks = [own, *(facts.remaining(run, group.tasks) if group else ())]
         if any(task.constraints.minds_neighbours for task in tasks):
             return set()
-        return {node.name for node in self.candidates(pod) if all(facts.can_run(run, task, node) for task in tasks)}
+        nodes = self.candidates(pod, may_move=True)
+        return {node.name for node in nodes if all(facts.can_run(run, task, node) for task in tasks)}
 
-    def candidates(self, pod):
+    def candidates(self, pod, may_move=False):
         """Under the assistant too, a group that has a node waits for that one, and so does a claim that is in use."""
         tying = {
             name for name in pod.claims if (claim := self.world.claim(pod.namespace, name)) and claim.access.attaches
         }
         users = (o for o in self.world.live.values() if o.namespace == pod.namespace and not tying.isdisjoint(o.claims))
         fixed = {other.place or other.pinned.removeprefix("host-") for other in users} - {""}
-        fixed |= self.facts.last_node(self.facts.group_of(pod))
+        fixed |= set() if may_move else self.facts.last_node(self.facts.group_of(pod))
         return [node for node in self.world.nodes.values() if fixed <= {node.name}]
 
     def _could_finish(self, group, node):
