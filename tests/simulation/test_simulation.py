@@ -11,8 +11,8 @@ from tests.simulation.planted import BUGS
 from tests.simulation.tally import Tally
 
 SLICE = 250
-FAR_REACHING = (9, 105, 136, 163, 264, 509, 831, 928, 1531)
-"""Seeds that together reach every timer and back-off."""
+FAR_REACHING = (0, 9, 94, 105, 106, 111, 136, 150, 184, 192, 231, 264, 276, 304, 370, 928, 1531, 3767, 5941)
+"""Seeds that together reach every timer and back-off, and most of them twice."""
 
 
 @pytest.mark.parametrize("first", [0, *(pytest.param(n, marks=pytest.mark.extended) for n in range(50, SLICE, 50))])
