@@ -18,6 +18,7 @@ from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.neighbours import Skew
 from tests.placement.scene import Scene, change, node, run
 from tests.simulation.cases import size
+from tests.simulation.lengths import Storage
 from tests.simulation.ruled import PORT, repelling, spread
 
 
@@ -279,3 +280,16 @@ def test_run_with_little_time_stays_with_a_node_that_refused_it_where_its_spread
     scene.world.run(5)
 
     assert scene.bound("r1-t0")[1] == "b"
+
+
+def test_run_with_little_time_leaves_a_node_that_its_spread_bars_for_one_with_room_for_its_first_task():
+    hurried = run("r", (3, 5), (13, 5), constraints=spread())
+    hurried.timeouts = {"t0": 100}
+    scene = Scene(
+        [node("a", 16), node("b", 16)], [hurried, run("other", (1, 300), at=1, claims=(), constraints=_on("a"))]
+    )
+    scene.simulation.scheduler.storage = Storage(provision=6)
+    scene.simulation._other_pod(size(10), 200, node="b", namespace="b")
+    scene.world.run(30)
+
+    assert scene.bound("r-t0")[1] == "b"

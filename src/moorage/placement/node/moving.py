@@ -77,8 +77,14 @@ def _has_a_node_to_go_to(view: View, placement: Placement, skew: Skew, spent: bo
     if reserver := view.queue.reserver_before(group):
         barred.add(reserver.reserved_node)
     conflicts = Conflicts(view, group, placement.tasks)
-    for name in view.search.with_spare(needs, size, roomiest_first=True):
-        is_open = name not in barred and conflicts.of(name) < RULE and not view.ledger.isolation_bars(group, name)
+    names = view.search.with_spare(needs, size, roomiest_first=True)
+    # One that has not begun and is barred settles for as little as it would in the queue.
+    if settles := spent and not group.last_node and placement.lacks is Lack.OTHER:
+        nodes = map(view.cluster.node_state, view.search.suitable(needs))
+        names = (node.name for node in nodes if size.fits(node.allocatable) and first.demand.fits(node.free))
+    for name in names:
+        may_clash = conflicts.of(name) >= RULE and not settles
+        is_open = not (name in barred or may_clash or view.ledger.isolation_bars(group, name))
         if is_open and not _is_barred(first, view.cluster.node_state(name), skew):
             return True
     return False
