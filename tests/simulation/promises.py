@@ -111,9 +111,9 @@ class Promises:
         too_much = self.lasts("held", not held.fits(needed))
         require(not too_much, f"3: {held} is held, but the remaining tasks need only {needed}")
         for run in runs:
-            gated = any(pod.gated and facts.run_of(pod) is run for pod in pods)
-            silent = self.lasts(run, gated and not run.record.waiting)
-            require(not silent, f"4: {run.case.name} waits and does not say why")
+            for pod in (pod for pod in pods if pod.gated and facts.run_of(pod) is run):
+                silent = self.lasts((run, pod.owner), not run.record.waiting)
+                require(not silent, f"4: {run.case.name} waits and does not say why")
         for pod in pods:
             is_pending = not pod.node and pod.uid not in self.simulation.scheduler.assumed
             if pod.role is Role.OTHER and is_pending and pod.uid not in self.simulation.notified:
