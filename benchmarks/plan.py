@@ -18,8 +18,8 @@ from pathlib import Path
 import yaml
 
 from moorage.model.errors import Manifest
+from moorage.model.schema import limits
 from moorage.model.tasks import Mode
-from moorage.offline.files import limits
 from moorage.offline.forecast.given_cluster import GivenCluster
 from moorage.offline.forecast.run import forecast_run
 from moorage.tekton import cost

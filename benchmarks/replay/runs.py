@@ -15,7 +15,7 @@ from moorage.model.runs import RunRecord
 from moorage.model.selectors import HOSTNAME
 from moorage.placement.state.groups import group_id
 from moorage.placement.state.quotas import ANCHOR_LIMITS
-from moorage.placement.writes import MakeAnchor, MakeHold
+from moorage.placement.writes import Level, MakeAnchor, MakeHold
 
 SUCCEEDED = {"conditions": [{"type": "Succeeded", "status": "True"}]}
 REFUSED = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "pod anti-affinity"}
@@ -71,7 +71,7 @@ class Runs:
         for bound in (pod, manifests.anchor(options, anchor)):
             put("pods", {**bound, "spec": {**bound["spec"], "nodeName": node}, "status": {"phase": "Running"}})
         size = Resources.parse({"memory": peak}) - Resources.parse({"memory": memory})
-        hold = manifests.hold(options, MakeHold(node, size, model, str(record), DEFAULT_SCHEDULER))
+        hold = manifests.hold(options, MakeHold(node, size, Level(0, ""), str(record), DEFAULT_SCHEDULER))
         put("pods", {**hold, "status": {"nominatedNodeName": node}})
 
     def add_finished(self, node):
