@@ -27,6 +27,8 @@ class Stay:
     node: str
     since: float
     in_turns: bool
+    ahead: frozenset
+    """The pods that the scheduler had given a node before, and that were waiting for their volumes."""
     idle_since: float = math.inf
     blocked_since: float = math.inf
     lapsed: str = ""
@@ -178,7 +180,7 @@ class Room:
         stay = self.stays.get(group)
         if stay is None or stay.node != node or stay.lapsed:
             in_turns = node not in self._roomy.get(group, ()) or (stay is not None and stay.in_turns)
-            self.stays[group] = Stay(node, self.world.now, in_turns)
+            self.stays[group] = Stay(node, self.world.now, in_turns, frozenset(self.simulation.scheduler.assumed))
             self._note_if_it_has_to_move(group, self.stays[group])
 
     def owed(self, group, node):
@@ -223,7 +225,7 @@ class Room:
 
     def check_rival(self, rival, node):
         groups = [g for g, stay in self.stays.items() if stay.node == node.name and g.priority >= rival.priority]
-        groups = [group for group in groups if self.facts.remaining(group.run, group.tasks)]
+        groups = [g for g in groups if self.facts.remaining(g.run, g.tasks) and rival.uid not in self.stays[g].ahead]
         # A run's helper and another run's assistant are no rivals: promise 3 lets them in.
         if not groups or rival.namespace == "builders" or self.simulation.assistants.run_of(rival):
             return

@@ -108,7 +108,9 @@ class Waits:
         tasks = [own, *(facts.remaining(run, group.tasks) if group else ())]
         if any(task.constraints.minds_neighbours for task in tasks):
             return set()
-        nodes = self.candidates(pod, may_move=True)
+        there = (other for name in facts.last_node(group) for other in self.world.on(name))
+        has_left = not any(run in (facts.run_of(other), self.simulation.assistants.run_of(other)) for other in there)
+        nodes = self.candidates(pod, may_move=has_left)
         return {node.name for node in nodes if all(facts.can_run(run, task, node) for task in tasks)}
 
     def candidates(self, pod, may_move=False):
