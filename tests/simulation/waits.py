@@ -125,6 +125,9 @@ class Waits:
 
     def _could_finish(self, group, node):
         tasks = [task for task in self.facts.remaining(group.run, group.tasks) if not task.optional]
+        # Of a task that has no pod yet, the planner knows only the prediction.
+        unseen = {task.name for task in tasks} - group.run.attempts.keys()
+        tasks += (task for task in group.run.case.predicted if task.name in unseen)
         claims = {claim.name for task in tasks for claim in task.claims}
         fits = all(suits(node, task.constraints) and task.requests.fits(node.allocatable) for task in tasks)
         return fits and reaches(self.world, node, group.namespace, claims)
