@@ -4,9 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from moorage.model import names
+from moorage.model.constraints import Constraints
 from moorage.model.pods import Role
 from moorage.model.resources import SLOT
-from moorage.model.tasks import Claim
+from moorage.model.selectors import HOSTNAME
+from moorage.model.tasks import Access, Claim
 from tests.placement.scene import Scene, change, node, run
 from tests.simulation.cases import Helper, size
 from tests.simulation.lengths import Storage
@@ -211,3 +213,27 @@ def test_run_that_can_wait_no_longer_gets_the_pod_slot_of_an_anchor():
     scene.world.run(400)
 
     assert scene.bound("r-t3")[0] < 370
+
+
+def test_run_with_a_task_that_has_no_node_waits_for_no_zone_once_its_budget_is_spent():
+    odd = change(run("odd", (4, 5), (1, 5), (12, 5), at=2), "t1", constraints=Constraints((("gpu", "yes"),)))
+    scene = Scene([node("large", 16, zone="b"), node("small", 8)], [run("first", (16, 1000)), odd])
+    scene.world.run(400)
+
+    assert scene.bound("odd-t0")[1] == "small"
+
+
+def test_task_in_no_group_borrows_as_soon_as_its_volume_has_been_made_for_another_node():
+    shared = Claim("shared", Access.MANY)
+    checks = run("checks", (8, 1), at=3, claims=(shared,))
+    scene = Scene([node("n", 16), node("tiny", 1)], [run("release", (0, 300), (12, 1)), checks], shared=[shared])
+    scene.world.run(2)
+    scene.simulation.scheduler.storage = Storage(provision=80)
+    scene.simulation._other_pod(size(0), claims=("shared",), constraints=Constraints(((HOSTNAME, "host-tiny"),)))
+    # Each that ends makes the scheduler try again.
+    for seconds in range(3, 150, 3):
+        scene.simulation._other_pod(size(0), seconds, node="tiny")
+    scene.world.run(250)
+
+    made = next(float(line[0]) for line in scene.lines if line[1] == "bound" and float(line[0]) > 20) - scene.began
+    assert scene.bound("checks")[0] < made + 6

@@ -65,7 +65,10 @@ def _last_resorts_for(view: View, group: GroupState, request: Request, first: Po
     is_the_same = first is request.first and request.may_borrow and essentials.tasks == request.tasks
     resorts = [] if is_the_same else [essentials]
     if not _could_be_stranded(view, group, essentials, expects_a_node=not request.may_borrow):
-        needs = _in_zone_for_the_rest(view, group, first, (task,), view.needs(group, task))
+        needs = view.needs(group, task)
+        # No zone is worth waiting for where a later task has no node in any.
+        if view.search.suitable(essentials.needs):
+            needs = _in_zone_for_the_rest(view, group, first, (task,), needs)
         resorts.append(Request((task,), first, needs, first.demand, first.demand, NOTHING, False, False, True))
     elif essentials.needs.in_use != ANYWHERE:
         # A later task's claim may have come free by the time that task is due.

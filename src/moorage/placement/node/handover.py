@@ -143,7 +143,8 @@ class Handover:
                 self.awaited += [] if has_had_its_chance or is_in else [pod]
                 continue
             free = self.free_now
-            if is_kept_out(pod, node, free - promised, promised & free) and not was_just_tried(pod, node, reconcile):
+            needs_a_way = is_kept_out(pod, node, free - promised, promised & free)
+            if needs_a_way and not was_just_tried(self._view.cluster, pod, node, reconcile):
                 self.awaited.append(pod)
                 self._pool -= pod.demand
                 self.free_soon = self._pool - demand(self.pods.values())

@@ -76,23 +76,37 @@ def could_borrow(view: View, node: NodeState, pod: Pod, reconcile: Reconcile) ->
         return False
     if pod.steered and not has_assistant_on(view.cluster, pod, node):
         return False
-    return can_run(view.cluster, pod, node) and not (_may_be_grouped(view, pod) or was_just_tried(pod, node, reconcile))
+    if not can_run(view.cluster, pod, node) or _may_be_grouped(view, pod):
+        return False
+    return not was_just_tried(view.cluster, pod, node, reconcile)
 
 
-def note_loan(pod: Pod, node: NodeState, reconcile: Reconcile) -> None:
+def note_loan(cluster: Cluster, pod: Pod, node: NodeState, reconcile: Reconcile) -> None:
     """The scheduler may refuse the pod for another reason than room, so it is not given room again at once."""
-    reconcile.back_off(Attempt.LOAN, pod.uid, node.name, cause=f"version {pod.version}", message=node.last_to_leave)
+    circumstances = _circumstances(cluster, pod, node)
+    reconcile.back_off(Attempt.LOAN, pod.uid, node.name, cause=f"version {pod.version}", message=circumstances)
 
 
-def was_just_tried(pod: Pod, node: NodeState, reconcile: Reconcile) -> bool:
+def _circumstances(cluster: Cluster, pod: Pod, node: NodeState) -> str:
+    """It changes when such a reason may have ended: a pod has left the node, or a volume has been made."""
+    claims = (cluster.claims.get((pod.namespace, name)) for name in pod.claims)
+    return " ".join([node.last_to_leave, *(claim.volume for claim in claims if claim)])
+
+
+def was_just_tried(cluster: Cluster, pod: Pod, node: NodeState, reconcile: Reconcile) -> bool:
     """Whether it was given held room on another node a moment ago, or on this one in vain.
 
     The first try can fail only because the scheduler came before the holds had shrunk, so it does not count. Nor
-    does one beside a pod that has since left, which may have repelled it.
+    does one in other circumstances.
     """
     loans = reconcile.failures(Attempt.LOAN, pod.uid)
     here = loans.pop(node.name, None)
-    if here and here.count > 1 and here.message == node.last_to_leave and not reconcile.reached(here.until):
+    if (
+        here
+        and here.count > 1
+        and here.message == _circumstances(cluster, pod, node)
+        and not reconcile.reached(here.until)
+    ):
         return True
     return not all(reconcile.reached(loan.at + LOAN_SECONDS) for loan in loans.values())
 

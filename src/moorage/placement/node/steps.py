@@ -132,7 +132,7 @@ class _Steps:
     def _nominate(self, pod: Pod) -> Nominate:
         if placement := self._placement_of.get(pod.uid):
             return Nominate(pod, self._node.name, placement.assignment.limit)
-        note_loan(pod, self._node, self._reconcile)
+        note_loan(self._view.cluster, pod, self._node, self._reconcile)
         return Nominate(pod, self._node.name)
 
     def _ungate(self, pod: Pod) -> Ungate:
