@@ -24,6 +24,8 @@ def compare(simulation, make_case, seed):
 
     def under_assistant(serial):
         stage = Stage(make_case(), random.Random(f"assistant {seed} {serial}"), None)
+        # A run that finishes only by one point of a node's score has been lucky.
+        stage.scheduler.noise = 1 if serial else 0
         stage.furnish()
         stage.begin()
         stage.wait_for_the_end()
@@ -77,7 +79,8 @@ def _met_the_other_placer(simulation, run):
     """Neither sees the other's choice until its pod is bound, which takes as long as a volume does."""
     foreign, nodes = simulation.facts.foreign, simulation.facts.nodes_of
     others = (other for other in simulation.runs.values() if (other.uid in foreign) != (run.uid in foreign))
-    return any(abs(other.began - run.began) < 1.5 and nodes[other] & nodes[run] for other in others)
+    unseen = 1.5 + 1.5 * simulation.case.storage.provision
+    return any(abs(other.began - run.began) < unseen and nodes[other] & nodes[run] for other in others)
 
 
 def _homes(case, run):

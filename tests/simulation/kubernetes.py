@@ -56,6 +56,8 @@ class Scheduler:
 
     def __init__(self, world, deletion_wakes, storage):
         self.world, self.deletion_wakes, self.storage = world, deletion_wakes, storage
+        self.noise = 0
+        """How many points the scores that are not modelled may add to a node's, for an assistant."""
         self.isolated = {}
         """The run of each isolated scout and anchor."""
         self.repels = {}
@@ -121,7 +123,8 @@ class Scheduler:
             if pod.uid not in self.assistants:
                 return rules.dislike(pod, node, self._placed(pod)) if pod.constraints.other_affinity else 0
             residents = self._residents(node)
-            return self._fellow_assistants(node, pod), _fullness(node, [pod, *residents])
+            noise = self.world.rng.randint(0, self.noise) if self.noise else 0
+            return self._fellow_assistants(node, pod), _fullness(node, [pod, *residents]) + noise
 
         costs = [cost(node) for node in nodes]
         return self.world.rng.choice([node for node, own in zip(nodes, costs, strict=True) if own == min(costs)])

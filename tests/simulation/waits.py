@@ -120,7 +120,10 @@ class Waits:
         }
         users = (o for o in self.world.live.values() if o.namespace == pod.namespace and not tying.isdisjoint(o.claims))
         fixed = {other.place or other.pinned.removeprefix("host-") for other in users} - {""}
-        fixed |= set() if may_move else self.facts.last_node(self.facts.group_of(pod))
+        group = self.facts.group_of(pod)
+        fixed |= set() if may_move else self.facts.last_node(group)
+        running = (o for o in self.world.live.values() if o.role is Role.TASK and o.node)
+        fixed |= {other.node for other in running if group and self.facts.group_of(other) == group}
         return [node for node in self.world.nodes.values() if fixed <= {node.name}]
 
     def _could_finish(self, group, node):
