@@ -12,7 +12,7 @@ from moorage.model.resources import NOTHING, SLOT, Resources
 from moorage.model.selectors import HOSTNAME
 from tests.simulation.delays import SHARE
 from tests.simulation.facts import peak, require
-from tests.simulation.kubernetes import suits
+from tests.simulation.kubernetes import reaches, suits
 from tests.simulation.stage import Stage
 
 PLAYS = 20
@@ -61,6 +61,8 @@ def _excuse(simulation, run, under_assistant):
         return ""
     if any(when < run.ended and _matters(simulation, run, node) for node, when in facts.changed.values()):
         return "the cluster changed under it"
+    if _is_out_of_reach(simulation, run):
+        return "another run has its shared claim"
     beside = [other for other in simulation.runs.values() if other.began < run.ended and run.began < other.ended]
     if len(beside) > 1 and any(len(_homes(case, each)) < len(beside) for each in beside):
         return "runs compete"
@@ -73,6 +75,20 @@ def _matters(simulation, run, node):
     """Whether the run has used the node, or could have finished there."""
     fits = all(suits(node, task.constraints) and task.requests.fits(node.allocatable) for task in run.case.tasks)
     return fits or node.name in simulation.facts.nodes_of[run]
+
+
+def _is_out_of_reach(simulation, run):
+    """Whether a run that was over before it began has had a shared volume made where it cannot go."""
+    world, namespace = simulation.world, run.case.namespace
+    earlier = (each for each in simulation.runs.values() if each.case.namespace == namespace and each.ended < run.began)
+    made = {claim.name for each in earlier for task in each.case.tasks for claim in task.claims}
+
+    def is_cut_off(task):
+        claims = made.intersection(claim.name for claim in task.claims)
+        nodes = [n for n in world.nodes.values() if suits(n, task.constraints) and task.requests.fits(n.allocatable)]
+        return nodes and not any(reaches(world, node, namespace, claims) for node in nodes)
+
+    return any(map(is_cut_off, run.case.tasks))
 
 
 def _met_the_other_placer(simulation, run):
