@@ -237,3 +237,13 @@ def test_task_in_no_group_borrows_as_soon_as_its_volume_has_been_made_for_anothe
 
     made = next(float(line[0]) for line in scene.lines if line[1] == "bound" and float(line[0]) > 20) - scene.began
     assert scene.bound("checks")[0] < made + 6
+
+
+def test_run_with_little_time_leaves_a_node_that_has_filled_up_for_one_with_room_for_its_first_task():
+    theirs = run("theirs", (14, 300), at=2, claims=(), mode="disabled")
+    scene = Scene([node("a", 16), node("b", 16)], [timed(run("r", (3, 5), (13, 5), at=1), t0=100), theirs])
+    scene.simulation.scheduler.storage = Storage(provision=6)
+    scene.simulation._other_pod(size(10), 500, node="b")
+    scene.world.run(40)
+
+    assert (scene.bound("theirs")[1], scene.bound("r-t0")[1]) == ("a", "b")

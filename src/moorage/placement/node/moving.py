@@ -78,8 +78,8 @@ def _has_a_node_to_go_to(view: View, placement: Placement, skew: Skew, spent: bo
         barred.add(reserver.reserved_node)
     conflicts = Conflicts(view, group, placement.tasks)
     names = view.search.with_spare(needs, size, roomiest_first=True)
-    # One that has not begun and is barred settles for as little as it would in the queue.
-    if settles := spent and not group.last_node and placement.lacks is Lack.OTHER:
+    # One that has not begun settles for as little as it would in the queue. There, later stages would rule out zones.
+    if settles := spent and not group.last_node and placement.tasks == group.tasks:
         nodes = map(view.cluster.node_state, view.search.suitable(needs))
         names = (node.name for node in nodes if size.fits(node.allocatable) and first.demand.fits(node.free))
     for name in names:
