@@ -1,7 +1,5 @@
 """What choosing a node costs in a full cluster, where every new group has to borrow. The planner is alone."""
 
-import statistics
-
 from benchmarks.queue import Backlog
 from moorage.model.resources import Resources
 from moorage.placement.workqueue import Kind
@@ -24,7 +22,7 @@ def full_cluster(nodes):
 
 
 def cost_of_a_loan(nodes):
-    """The median of the milliseconds that the choice takes."""
+    """The mean milliseconds for each new group, over all its reconciles."""
     backlog, took = full_cluster(nodes), []
     backlog.time_reconciles(Kind.GROUP, took)
     for _ in range(NEWCOMERS):
@@ -32,7 +30,7 @@ def cost_of_a_loan(nodes):
         backlog.work(1)
     if backlog.planner.view.queue.waiting:
         raise RuntimeError("A group found no room to borrow.")
-    return 1000 * statistics.median(took)
+    return 1000 * sum(took) / NEWCOMERS
 
 
 def measure():
