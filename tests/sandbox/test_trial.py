@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from moorage.model.errors import ObjectError
+from moorage.model.selectors import HOSTNAME
 from moorage.sandbox import names, stall
 from tests.sandbox.manifests import ANYWHERE, FOREVER, LOCAL, node, pipeline_run, pod, storage_class, task
 from tests.sandbox.trials import event, play
@@ -165,7 +166,8 @@ async def test_taking_over_is_rehearsed_with_the_assistant_on(sandbox, tmp_path)
     timeline = await play(sandbox, tmp_path, node("small", "4Gi"), node("large"), chain(), flags=["--take-over"])
 
     assert timeline.ok
-    assert {(pod.role, pod.node) for pod in timeline.pods if pod.role in ("task", "assistant")} == {
-        ("task", "large"),
-        ("assistant", "large"),
-    }
+    assert {pod.node for pod in timeline.pods if pod.role == "task"} == {"large"}
+    # The scheduler looks for a new volume only once a second, so the run can end before its assistant is bound.
+    [assistant] = sandbox.pods(role="assistant")
+    assert assistant.manifest["spec"]["nodeSelector"] == {HOSTNAME: "large"}
+    assert "assistant" in {pod.role for pod in timeline.pods}
