@@ -11,7 +11,7 @@ from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, SLOT
 from moorage.model.selectors import HOSTNAME, ZONE, Selector
 from moorage.model.storage import Capacity, StorageClass, Volume
-from moorage.model.tasks import Scratch
+from moorage.model.tasks import Claim, Scratch
 from moorage.placement.settings import Strategy
 from moorage.placement.state.buckets import FEW
 from moorage.placement.state.cluster import Cluster
@@ -293,3 +293,15 @@ def test_run_with_little_time_leaves_a_node_that_its_spread_bars_for_one_with_ro
     scene.world.run(30)
 
     assert scene.bound("r-t0")[1] == "b"
+
+
+def test_group_does_not_leave_a_node_where_another_runs_assistant_has_its_claim():
+    tools = Claim("tools")
+    first = run("first", (1, 200), (1, 30), parallel=True, mode="pipelineruns", claims=())
+    first = change(change(first, "t0", constraints=PORT), "t1", claims=(tools,))
+    second = run("second", (1, 5), at=2, mode="pipelineruns", claims=(tools,), constraints=PORT)
+    scene = Scene([node("a", 16), node("b", 16)], [first, second], shared=[tools], take_over=True)
+    scene.world.run(300)
+
+    assert scene.simulation.succeeded() == {"run-first", "run-second"}
+    assert len(scene.writes("Record second Placed")) <= 2

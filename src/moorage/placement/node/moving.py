@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from moorage.model.pods import Pod, Role
+from moorage.model.pods import Pod
 from moorage.model.resources import Resources
 from moorage.placement.reconcile import Lack, Reconcile
 from moorage.placement.state.backfill import reserve_on
@@ -57,9 +57,10 @@ def _expected_start(view: View, placement: Placement, node: NodeState, spent: bo
 
 
 def _claims_can_go(view: View, placement: Placement) -> bool:
-    id = placement.group.id
+    """Its own assistants leave with it. Another run's stays, and the queue would send the group back to it."""
+    id, own = placement.group.id, view.cluster.assistants_in(placement.group.run.uid)
     for key in ((placement.namespace, claim) for claim in placement.claims):
-        users = (pod for pod in view.cluster.claim_holders[key] if pod.place and pod.role is not Role.ASSISTANT)
+        users = (pod for pod in view.cluster.claim_holders[key] if pod.place and pod not in own)
         if view.ledger.with_claim.ids(key).keys() - {id} or any(pod.group != id for pod in users):
             return False
     return True
