@@ -205,8 +205,8 @@ class Handover:
     def _turn_away(self, turn: Turn, placement: Placement) -> None:
         pod = turn.pod
         self._reserve_for(turn)
-        anchors = demand(other for other in self.pods.values() if other.role is Role.ANCHOR)
-        fits_without_anchors = turn.exempt and pod.demand.fits(self.free_soon + anchors)
+        anchors = (other for other in self.pods.values() if other.role is Role.ANCHOR)
+        fits_without_anchors = turn.exempt and pod.demand.fits(self.free_soon + demand(anchors))
         if fits_without_anchors or (pod.demand.fits(self._node.pool) and not self._tasks()):
             self.crowded_out = self.crowded_out or pod
         cause = f"Task {placement.group.task_of[pod.uid]} needs {pod.requests or 'a pod slot'} on node {placement.node}"
