@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from moorage.model.constraints import Constraints
 from moorage.model.nodes import Node
 from moorage.model.resources import Resources
 from moorage.model.selectors import HOSTNAME, ZONE
@@ -15,6 +16,10 @@ from tests.simulation.world import EPOCH
 def node(name, memory, zone="a"):
     room = Resources.parse({"memory": f"{memory}Gi", "cpu": 64, "pods": 110})
     return Node(name, room, {HOSTNAME: f"host-{name}", ZONE: zone})
+
+
+def only_on(name):
+    return Constraints(node_selector=((HOSTNAME, f"host-{name}"),))
 
 
 def run(name, *steps, at=0, priority=0, parallel=False, mode="", **fields):

@@ -4,9 +4,8 @@ import pytest
 
 from moorage.model.constraints import Constraints, Taint, Toleration
 from moorage.model.pods import Role
-from moorage.model.selectors import HOSTNAME
 from moorage.model.tasks import Access, Claim
-from tests.placement.scene import Scene, change, node, run
+from tests.placement.scene import Scene, change, node, only_on, run
 from tests.simulation.cases import size
 from tests.simulation.kubernetes import total
 from tests.simulation.lengths import Storage
@@ -292,8 +291,7 @@ def test_group_that_takes_turns_is_kept_room_for_a_task_that_joins_it_later():
     lock = Claim("lock", Access.ONE_POD)
     turns = run("r", (6, 200), (6, 200), (6, 200), (12, 5), at=2, parallel=True)
     turns = change(turns, "t3", claims=(Claim("r-src"), lock))
-    on_small = Constraints(node_selector=((HOSTNAME, "host-small"),))
-    runs = [run("locker", (1, 50), claims=(lock,), constraints=on_small), run("brief", (9, 30)), turns]
+    runs = [run("locker", (1, 50), claims=(lock,), constraints=only_on("small")), run("brief", (9, 30)), turns]
     scene = Scene([node("small", 4), node("large", 16)], runs, shared=[lock])
     scene.world.run(100)
 

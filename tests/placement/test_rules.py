@@ -16,7 +16,7 @@ from moorage.placement.settings import Strategy
 from moorage.placement.state.buckets import FEW
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.neighbours import Skew
-from tests.placement.scene import Scene, change, node, run
+from tests.placement.scene import Scene, change, node, only_on, run
 from tests.simulation.cases import size
 from tests.simulation.lengths import Storage
 from tests.simulation.ruled import PORT, repelling, spread
@@ -253,14 +253,10 @@ def test_anchor_that_was_long_refused_comes_as_soon_as_a_task_has_been_bound():
     assert [pod.node for pod in scene.pods(Role.ANCHOR)] == ["n"]
 
 
-def _on(name):
-    return Constraints(node_selector=((HOSTNAME, f"host-{name}"),))
-
-
 def test_queued_run_starts_as_soon_as_a_pod_on_another_node_no_longer_breaks_its_spread():
     fleet = [node("a1", 32), node("a2", 8), node("b", 8, zone="b")]
     scene = Scene(
-        fleet, [run("r0", (4, 300), constraints=_on("a2")), run("r1", (20, 5), at=2, constraints=spread(ZONE))]
+        fleet, [run("r0", (4, 300), constraints=only_on("a2")), run("r1", (20, 5), at=2, constraints=spread(ZONE))]
     )
     scene.world.run(400)
 
@@ -270,7 +266,7 @@ def test_queued_run_starts_as_soon_as_a_pod_on_another_node_no_longer_breaks_its
 def test_run_with_little_time_stays_with_a_node_that_refused_it_where_its_spread_bars_the_other():
     hurried = run("r1", (1, 5), at=2, constraints=spread())
     hurried.timeouts = {"t0": 150}
-    scene = Scene([node("a", 16), node("b", 16)], [run("r0", (4, 300), constraints=_on("a")), hurried])
+    scene = Scene([node("a", 16), node("b", 16)], [run("r0", (4, 300), constraints=only_on("a")), hurried])
     limits = scene.simulation.case.attach_limits
     limits["b"] = 0
     scene.world.run(45)
@@ -286,7 +282,7 @@ def test_run_with_little_time_leaves_a_node_that_its_spread_bars_for_one_with_ro
     hurried = run("r", (3, 5), (13, 5), constraints=spread())
     hurried.timeouts = {"t0": 100}
     scene = Scene(
-        [node("a", 16), node("b", 16)], [hurried, run("other", (1, 300), at=1, claims=(), constraints=_on("a"))]
+        [node("a", 16), node("b", 16)], [hurried, run("other", (1, 300), at=1, claims=(), constraints=only_on("a"))]
     )
     scene.simulation.scheduler.storage = Storage(provision=6)
     scene.simulation._other_pod(size(10), 200, node="b", namespace="b")

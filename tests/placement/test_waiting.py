@@ -7,9 +7,8 @@ from moorage.model import names
 from moorage.model.constraints import Constraints
 from moorage.model.pods import Role
 from moorage.model.resources import SLOT
-from moorage.model.selectors import HOSTNAME
 from moorage.model.tasks import Access, Claim
-from tests.placement.scene import Scene, change, node, run
+from tests.placement.scene import Scene, change, node, only_on, run
 from tests.simulation.cases import Helper, size
 from tests.simulation.lengths import Storage
 from tests.simulation.ruled import repelling
@@ -229,7 +228,7 @@ def test_task_in_no_group_borrows_as_soon_as_its_volume_has_been_made_for_anothe
     scene = Scene([node("n", 16), node("tiny", 1)], [run("release", (0, 300), (12, 1)), checks], shared=[shared])
     scene.world.run(2)
     scene.simulation.scheduler.storage = Storage(provision=80)
-    scene.simulation._other_pod(size(0), claims=("shared",), constraints=Constraints(((HOSTNAME, "host-tiny"),)))
+    scene.simulation._other_pod(size(0), claims=("shared",), constraints=only_on("tiny"))
     # Each that ends makes the scheduler try again.
     for seconds in range(3, 150, 3):
         scene.simulation._other_pod(size(0), seconds, node="tiny")
