@@ -3,8 +3,11 @@
 import pytest
 
 from moorage.model.constraints import Constraints, Taint, Toleration
-from moorage.model.pods import Role
+from moorage.model.pods import Pod, Role
+from moorage.model.resources import SLOT
 from moorage.model.tasks import Access, Claim
+from moorage.placement.state.fit import is_kept_out
+from moorage.placement.state.node import NodeState
 from tests.placement.scene import Scene, change, node, only_on, run
 from tests.simulation.cases import size
 from tests.simulation.kubernetes import total
@@ -297,3 +300,23 @@ def test_group_that_takes_turns_is_kept_room_for_a_task_that_joins_it_later():
 
     [placement] = scene.simulation.replica.planner.view.ledger.on_node["large"]
     assert placement.assignment.limit["memory"] < placement.need["memory"] == size(12)["memory"]
+
+
+def test_pod_that_fits_beside_one_profiles_hold_but_not_beside_both_is_kept_out():
+    state = NodeState("n")
+    state.set_node(node("n", 16))
+    for name in ("batch", "default-scheduler"):
+        rules = Constraints(scheduler=name)
+        state.add(Pod(name, "moorage-system", name, size(6) + SLOT, Role.HOLD, nominated="n", constraints=rules))
+
+    assert is_kept_out(Pod("pod", "a", "pod", size(6) + SLOT), state, state.free)
+
+
+def test_holds_do_not_make_way_for_a_task_that_outranks_them():
+    runs = [run("r", (0, 100), (12, 1)), run("victim", (14, 100), at=2, claims=())]
+    scene = Scene([node("n", 16)], [*runs, run("urgent", (4, 5), at=10, priority=10, claims=())])
+    scene.world.run(5)
+    scene.simulation._other_pod(size(10))
+    scene.world.run(20)
+
+    assert scene.bound("urgent") and not scene.bound("other")

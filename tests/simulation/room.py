@@ -92,6 +92,10 @@ class Room:
                 self._note_moves(old.node)
             if old and old.role is Role.HOLD and new is None:
                 self._note_moves(old.held_node, unless_nominated=True)
+            if new and new.role is Role.OTHER and new.nominated in self.world.nodes:
+                for group, stay in self.stays.items():
+                    if stay.node == new.nominated:
+                        self._note_if_it_has_to_move(group, stay)
             if new and new.role is Role.TASK and not new.gated:
                 self._sent.setdefault(new.uid, now)
             if new and new.role is Role.TASK and old is None and (group := self.facts.group_of(new)):

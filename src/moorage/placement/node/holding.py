@@ -146,8 +146,10 @@ class Holding:
         )
         wants = self._wants({} if self._rivals else standing, scheduler) if self._may_hold and is_wanted else []
         room = node.allocatable if self._rivals else node.pool - demand(standing.values())
-        # The scheduler looks only at the resources that a pod asks for.
-        asked_for = demand(pod for pod in self.incoming if self._kept_out_by(pod) == scheduler) + new_anchors
+        # The scheduler looks only at the resources that a pod asks for, and at no hold that the pod outranks.
+        highest = max((want.level.priority for want in wants), default=0)
+        hindered = (pod for pod in self.incoming if self._kept_out_by(pod) == scheduler and pod.priority <= highest)
+        asked_for = demand(hindered) + new_anchors
         room = room.capped({name: self._free[name] for name in asked_for})
         slots = slots_are_short(self._free, self._unmet)
         resizes = cluster.resizes and not self._reconcile.is_denied(ResizeHold, node.name)

@@ -130,7 +130,7 @@ class NodeState:
         return held
 
     def held_against(self, pod: Pod) -> Resources:
-        """What the holds take from that pod, pod slots included."""
-        holds = [hold for hold in self.holds.values() if hold.nominated and hold.priority >= pod.priority]
-        own = [hold for hold in holds if hold.constraints.scheduler == pod.constraints.scheduler]
-        return Resources.total(hold.demand for hold in own or holds)
+        """The most that the holds take from that pod, pod slots included. Two schedulers' names may be profiles of one,
+        which counts the holds of both."""
+        holds = (hold for hold in self.holds.values() if hold.nominated and hold.priority >= pod.priority)
+        return Resources.total(hold.demand for hold in holds)
