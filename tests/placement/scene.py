@@ -45,10 +45,11 @@ def patient(case):
 
 
 class Scene:
-    def __init__(self, nodes, runs, old_scheduler=False, shared=(), **settings):
+    def __init__(self, nodes, runs, old_scheduler=False, shared=(), taught=(), **settings):
         self.lines = []
         claims = {("a", claim.name): (claim, "anywhere") for claim in shared}
         case = Case(Settings(**settings), nodes, claims, runs, {}, [], "", old_scheduler, lag=0.002, envy=0)
+        case.taught = list(taught)
         case.assistant = Mode.WORKSPACES if case.settings.take_over else Mode.DISABLED
         self.simulation = Simulation(0, lambda *words: self.lines.append(words), case)
         self.world, self.began = self.simulation.world, self.simulation.world.now - EPOCH

@@ -28,11 +28,18 @@ def places(scene, task, count):
 
 @pytest.mark.parametrize("nodes", [20, 4 * FEW])
 def test_runs_are_spread_whatever_they_request(nodes):
-    fleet = [node("large", 256), *(node(f"n{i}", 16) for i in range(nodes))]
-    scene = Scene(fleet, [run(f"r{i}", (0.25, 60)) for i in range(20)])
+    scene = Scene([node(f"n{i}", 16) for i in range(nodes)], [run(f"r{i}", (0.25, 60)) for i in range(20)])
     scene.world.run(5)
 
     assert len(set(places(scene, "t0", 20))) == 20
+
+
+def test_node_takes_as_many_more_runs_that_request_little_as_it_is_larger():
+    large = replace(node("large", 64), allocatable=size(64, 256) + SLOT * 110)
+    scene = Scene([large, node("small", 16)], [run(f"r{i}", (0.25, 60)) for i in range(10)])
+    scene.world.run(5)
+
+    assert places(scene, "t0", 10).count("large") == 8
 
 
 @pytest.mark.parametrize("rule", [PORT, repelling("t1"), spread(), spread(whenUnsatisfiable="ScheduleAnyway")])

@@ -35,7 +35,8 @@ def introduce(case):
             claims = [f"{claim.name}:{claim.access.name}" for claim in task.claims]
             where, wrong = task.constraints.node_selector, "" if task == guess else "mispredicted"
             print(f"  {task.name} x{task.pods} after {task.after}: {task.requests} {claims} {where} {wrong}", end="")
-            print(f" {run.seconds[task.name]:.0f} s")
+            earlier = [lesson.tasks[task.name].samples[0].memory for lesson in case.taught_of(run)]
+            print(f" {run.seconds[task.name]:.0f} s, uses {run.memory[task.name]}, before {earlier}")
 
 
 tracing = arguments.trace is not None

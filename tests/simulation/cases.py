@@ -1,6 +1,7 @@
 """Random clusters, pipelines and mishaps. A seed gives the same case every time."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -8,6 +9,7 @@ from moorage.model.constraints import Constraints, Toleration
 from moorage.model.nodes import Node
 from moorage.model.resources import NOTHING, SLOT, Resources
 from moorage.model.selectors import HOSTNAME, ZONE
+from moorage.model.sizes import MI, Sizing
 from moorage.model.tasks import Access, Claim, Mode, Task
 from moorage.placement.settings import Settings, Strategy
 from tests.simulation.lengths import DEFAULT_TIMEOUT, Storage, cloud_storage, moment, task_length
@@ -64,6 +66,14 @@ class RunCase:
     """0 stands for never."""
     lingering: frozenset = frozenset()
     """The tasks whose pod a sidecar keeps after their steps have ended."""
+    memory: dict = field(default_factory=dict)
+    """What a task really uses: shares of its time, each with the Mi that it uses then."""
+    pipeline: str = ""
+    """Runs that name one share its history."""
+    sizing: Sizing = Sizing.USE
+
+    def peak_of(self, task):
+        return max((amount for _, amount in self.memory.get(task, ())), default=0)
 
     @property
     def mispredicted(self):
@@ -102,6 +112,27 @@ class Case:
     afterwards: tuple = ()
     """What is changed once all runs have ended."""
     storage: Storage = field(default_factory=Storage)
+    taught: list = field(default_factory=list)
+    """The lessons of earlier runs."""
+    has_metrics: bool = True
+
+    def taught_of(self, run):
+        key = (run.namespace, run.pipeline or run.name)
+        return [lesson for lesson in self.taught if (lesson.namespace, lesson.subject.pipeline) == key]
+
+    def most_learned(self, run, task):
+        """No size of that task is above this many Mi."""
+        alike = (each for each in self.runs if (each.pipeline or each.name) == (run.pipeline or run.name))
+        earlier = (lesson.tasks[task].samples[0].memory or 0 for lesson in self.taught_of(run) if task in lesson.tasks)
+        return round(1.35 * max([*earlier, *(each.peak_of(task) for each in alike)]))
+
+    def may_exceed(self, run, task):
+        """Whether its size may be above its request."""
+        return (self.most_learned(run, task.name) / 1.35 - 128) * MI > task.requests["memory"]
+
+    @cached_property
+    def is_understated(self):
+        return any(self.may_exceed(run, task) for run in self.runs for task in (*run.tasks, *run.predicted))
 
 
 def random_node(rng, name):

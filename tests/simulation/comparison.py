@@ -56,6 +56,8 @@ def _excuse(simulation, run, under_assistant):
         return "no replica answered the gate"
     if under_assistant.succeeded and under_assistant.share_of_timeout > 1 - SHARE:
         return "it needs more than nine tenths of its timeout"
+    if run in simulation.promises.evictions.unforeseen and not run.succeeded:
+        return "it was evicted for memory that was not known, or could not be waited for"
     # A run that was delayed by no more than its budget has the time to finish, whatever went on around it.
     if not (facts.delays.has_overstayed(run) or run.was_slowed):
         return ""

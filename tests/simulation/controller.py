@@ -12,11 +12,14 @@ from moorage.model import names
 from moorage.model.constraints import Constraints
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import SLOT
+from moorage.model.sizes import Sizing
 from moorage.model.tasks import Run
 from moorage.placement import writes as w
+from moorage.placement.learning.observer import Observer
 from moorage.placement.planner import Planner
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.runs import Prediction, Runs
+from tests.simulation.memory import WINDOW
 from tests.simulation.world import KINDS
 
 
@@ -40,7 +43,7 @@ class Replica:
         self.settings = simulation.case.settings
         self.follow_policy()
         self.runs = Runs(self.cluster, self.settings, self._predict)
-        self.planner = None
+        self.planner = self.observer = None
         self.alive = True
         self.caches = {kind: Cache(self._apply) for kind in KINDS}
         self.stalled_until = Counter()
@@ -82,8 +85,20 @@ class Replica:
         self.cluster.apply(None, probe)
         self.cluster.apply(probe, None)
         self.planner = Planner(self.cluster, self.settings, self.runs, lambda: world.now, lambda: world.wall)
+        if self.settings.sizes is not Sizing.OFF:
+            self.observer = Observer(self.cluster, self.settings, lambda: world.wall, simulation.teach)
+            self.observer.begin()
+            if simulation.case.has_metrics:
+                world.after(WINDOW, self._measure)
         self.leads_since = world.now
         self._poke()
+
+    def _measure(self):
+        if self.alive:
+            self.world.after(WINDOW, self._measure)
+            if readings := self.simulation.kubelets.memory.readings(self.observer.namespaces):
+                self.observer.read(readings)
+                self._poke()
 
     def _see(self, kind, identity, old, new):
         """Each watch keeps its order, but lags by itself."""
@@ -106,6 +121,8 @@ class Replica:
 
     def _apply(self, old, new):
         self.cluster.apply(old, new)
+        if self.observer and self.alive:
+            self.observer.see(old, new)
         self._poke()
 
     def _poke(self, when=0):

@@ -10,6 +10,9 @@ from moorage.model.pods import Role
 from tests.simulation.lengths import DEFAULT_TIMEOUT
 
 SHARE = 0.1
+OF_SLACK = 0.5
+SLOWEST = 1.1 * 1.2
+"""No learned time, with its headroom, is more than this many times a task's length and its start."""
 
 
 class Stopwatch:
@@ -62,8 +65,10 @@ class Delays:
     def time_to_spend(self, pod):
         """For a waiting pod: the seconds after which its budget is surely spent."""
         run, record, now = self.facts.run_of(pod), self.world.objects["task_runs"].get(pod.owner), self.world.now
-        of_run = SHARE * (run.case.timeout or DEFAULT_TIMEOUT) + self._rounding(run) - self._with_a_pod[run].read(now)
-        return min(of_run, record.started + SHARE * record.timeout - now if record and record.timeout else math.inf)
+        # Where it may be waiting for a learned size, up to half of its time may be slack.
+        share = OF_SLACK if self.simulation.case.is_understated else SHARE
+        of_run = share * (run.case.timeout or DEFAULT_TIMEOUT) + self._rounding(run) - self._with_a_pod[run].read(now)
+        return min(of_run, record.started + share * record.timeout - now if record and record.timeout else math.inf)
 
     def may_be_spent(self, pod):
         """A clock that is ahead spends every budget."""
@@ -71,7 +76,25 @@ class Delays:
         if self.world.wall_step > 0 or self._task_share(pod, rounding=1) > SHARE:
             return True
         left = run.began + run.case.timeout - now if run.case.timeout else DEFAULT_TIMEOUT
-        return self._in_all[run].read(now) + self._rounding(run) > SHARE * left
+        waited = self._in_all[run].read(now) + self._rounding(run)
+        return waited > SHARE * left or self._may_lack_slack(pod, run, waited, left)
+
+    def _may_lack_slack(self, pod, run, waited, left):
+        """With a history, the budget is at most half of what the timeouts leave."""
+        case = self.simulation.case
+        alike = [each for each in case.runs if (each.pipeline or each.name) == (run.case.pipeline or run.case.name)]
+        if not (case.taught_of(run.case) or len(alike) > 1):
+            return False
+        start = 1 + case.storage.attach + case.storage.detach
+        longest = {name: SLOWEST * (max(each.seconds[name] for each in alike) + start) for name in run.case.seconds}
+        ends, record = {}, self.world.objects["task_runs"].get(pod.owner)
+        unfinished = set(self.facts.remaining(run, run.case.tasks))
+        for task in run.case.tasks:
+            ends[task.name] = max(map(ends.get, task.after), default=0) + longest[task.name] * (task in unfinished)
+        if run.case.timeout and waited > OF_SLACK * (left - max(ends.values())):
+            return True
+        own = longest[pod.owner.split("-")[2]]
+        return bool(record and record.timeout) and self._task_share(pod, 1) > OF_SLACK * (1 - own / record.timeout)
 
     def has_overstayed(self, run):
         """Whether the run or one of its tasks has waited for longer than its budget."""

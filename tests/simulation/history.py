@@ -5,17 +5,23 @@ import random
 from collections import Counter
 from functools import partial
 
+from msgspec.json import encode
 from msgspec.structs import replace
 
+from moorage.kube.histories import decode_history, record_manifest
 from moorage.model import names
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import SLOT, Resources
+from moorage.model.sizes import MI
 from moorage.model.tasks import Access, Mode
+from moorage.placement.learning.records import learn
+from moorage.placement.state.learned import within
 from moorage.placement.writes import MakeAnchor, MakeScout, ResizeHold
 from tests.simulation.cases import crowded_case, mixed_case
 from tests.simulation.comparison import compare
 from tests.simulation.controller import Replica
 from tests.simulation.facts import Broken, require
+from tests.simulation.hungry import hungry_case, with_use
 from tests.simulation.installs import ENABLED, NAMESPACES, install
 from tests.simulation.kubernetes import total
 from tests.simulation.ordinary import ordinary_case
@@ -35,12 +41,17 @@ FAMILIES = {
     crowded_case: 13, mixed_case: 37, ruled_case: 24, ordinary_case: 13,
     stream_case: 9, slack_case: 2, optional_case: 2,
 }  # fmt: skip
+HUNGRY = 0.12
+"""The share of the seeds that play `hungry_case` instead."""
 
 
 def case_of(seed):
     rng = random.Random(f"case {seed}")
     [family] = rng.choices(list(FAMILIES), FAMILIES.values())
-    return install(family(rng), random.Random(f"install {seed}"))
+    use = random.Random(f"use {seed}")
+    family = hungry_case if use.random() < HUNGRY else family
+    case = install(family(rng), random.Random(f"install {seed}"))
+    return with_use(case, use, may_understate=family in (mixed_case, ruled_case))
 
 
 def play(seed, trace=None):
@@ -70,9 +81,19 @@ class Simulation(Stage):
             self.promises.watch()
         self._whim = random.Random(f"whim {seed}")
         self.furnish()
+        self.records = {}
+        for lesson in case.taught:
+            self.teach(lesson)
         self.replica = Replica(self)
         self.replica.lead()
         self.world.run(1)
+
+    def teach(self, lesson):
+        namespace, name = key = (lesson.namespace, lesson.subject.record_name)
+        if record := learn(self.records.get(key), lesson, self.world.now):
+            self.records[key] = record
+            meta = {"uid": f"{namespace}/{name}", "namespace": namespace, "name": name, "resourceVersion": "1"}
+            self.world.put("histories", meta["uid"], decode_history(encode(record_manifest(record, meta)))[1])
 
     @property
     def handled(self):
@@ -141,6 +162,8 @@ class Simulation(Stage):
             planner.timers,
             planner.waits,
             planner.unsent,
+            self.replica.cluster.expected,
+            self.replica.cluster.usage,
         )
         require(not any(kept), f"0: the planner remembers runs that are over: {kept}")
         before = self.writes
@@ -197,7 +220,11 @@ class Simulation(Stage):
             self.facts.slipped.add(run.uid)
         if not self.replica.alive or mode is Mode.DISABLED:
             return super().admit_task(run, pod)
-        return replace(pod, gated=self._ties(pod) or mode.whole_run)
+        if self._ties(pod) or mode.whole_run:
+            return replace(pod, gated=True)
+        size = self.replica.runs.size_of_new_pod(pod.owner, run.uid, pod.owner.split("-")[2])
+        is_lone = within(size, pod.demand["memory"] // MI, 0).exceeds(pod.demand["memory"])
+        return replace(pod, gated=is_lone, lone=is_lone)
 
     def admit_assistant(self, run, pod):
         mode = self.facts.mode_of(run)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from moorage.model.pods import Phase, Role
 from moorage.model.tasks import Access
+from tests.simulation.memory import Memory
 
 TEARDOWN = (1.2, 1.8)
 """From the end of a pod's steps to its final phase."""
@@ -26,12 +27,14 @@ class Plan:
     waits: Callable[[], bool] = lambda: False
     """Whether it cannot end yet, for want of a pod that its run has started."""
     lingers: bool = False
+    memory: tuple = ()
 
 
 class Kubelets:
     def __init__(self, world, storage):
         self.world, self.storage = world, storage
         self.on_start = lambda pod, seconds: None
+        self.memory = Memory(world)
         self.slowed = set()
         """The TaskRuns whose pod had fewer cores than it uses, or gave up waiting for its helper."""
         self.plans = {}
@@ -82,6 +85,7 @@ class Kubelets:
             slowdown = self._slowdown(pod)
             self.slowed |= {pod.owner} if slowdown > 1 else set()
             self.on_start(pod, self.plans[uid].seconds * slowdown)
+            self.memory.follow(pod, self.plans[uid].memory, self.plans[uid].seconds * slowdown)
             self.world.after(self.plans[uid].seconds * slowdown, self._end, uid)
 
     def _slowdown(self, pod):

@@ -5,10 +5,12 @@ from collections import defaultdict
 
 from moorage.model.pods import Role
 from moorage.model.resources import NOTHING, PODS, SLOT, Resources
+from moorage.model.sizes import MI
 from moorage.model.tasks import Access, Mode
 from moorage.placement.reasons import Reason
 from moorage.placement.writes import MakeAnchor
 from tests.simulation.claims import Claims
+from tests.simulation.evictions import Evictions
 from tests.simulation.facts import Facts, peak, require
 from tests.simulation.kubernetes import total
 from tests.simulation.others import Others
@@ -31,12 +33,14 @@ class Promises:
         self.claims = Claims(simulation, facts)
         self.others = Others(simulation, facts)
         self.passing = Passing(simulation, facts)
+        self.evictions = Evictions(simulation, facts)
         self._placed = defaultdict(list)
 
     def watch(self):
         facts = self.facts
         judges = (facts, facts.delays, self.room, self.starts, self.waits, self.passing, self.claims, self.others)
-        self.world.listeners += (judge.see for judge in judges)
+        self.world.listeners += (judge.see for judge in (*judges, self.evictions))
+        self.simulation.kubelets.memory.on_eviction = self.evictions.check
         self.simulation.scheduler.before_bind = self.check_binding
         self.simulation.scheduler.on_preemption = self.check_preemption
 
@@ -107,7 +111,7 @@ class Promises:
         holds, held = [pod for pod in pods if pod.role is Role.HOLD and pod.nominated], NOTHING
         for scheduler in {hold.constraints.scheduler for hold in holds}:
             held |= total(hold for hold in holds if hold.constraints.scheduler == scheduler).without(PODS)
-        needed = Resources.total(self._most(run) for run in runs) if held else NOTHING
+        needed = Resources.total(self._most(run) + self._most_learned(run) for run in runs) if held else NOTHING
         too_much = self.lasts("held", not held.fits(needed))
         require(not too_much, f"3: {held} is held, but the remaining tasks need only {needed}")
         for run in runs:
@@ -151,6 +155,12 @@ class Promises:
         if len(exclusive) > 1:
             return Resources.total(task.requests for tasks in groups for task in tasks)
         return Resources.total(peak(run, tasks) for tasks in groups)
+
+    def _most_learned(self, run):
+        case = self.simulation.case
+        tasks = self.facts.remaining(run, run.case.tasks) if case.is_understated else ()
+        sized = (task for task in tasks if any(case.may_exceed(run.case, each) for each in run.case.tasks))
+        return Resources({"memory": MI * sum(case.most_learned(run.case, task.name) for task in sized)})
 
     def lasts(self, key, condition, calm=False):
         if not (condition and (calm or self.simulation.calm)):

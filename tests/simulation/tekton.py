@@ -9,6 +9,7 @@ from moorage.model import names
 from moorage.model.pods import Phase, Pod, Role
 from moorage.model.resources import SLOT
 from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
+from moorage.model.sizes import Subject
 from moorage.model.storage import VolumeClaim
 from tests.simulation.kubelets import Plan
 from tests.simulation.lengths import DEFAULT_TIMEOUT
@@ -65,6 +66,7 @@ class PipelineRun:
         world, case = self.world, self.case
         self.started, self.began = True, world.now
         record = RunRecord(self.uid, PIPELINE_RUN, case.namespace, case.name, math.floor(world.now), mode=case.mode)
+        record = replace(record, subject=Subject(case.pipeline or case.name), sizing=case.sizing)
         world.put("runs", self.uid, replace(record, started=record.created, timeout=case.timeout))
         if case.timeout:
             world.after(record.created + case.timeout - world.now, self._time_run_out)
@@ -215,7 +217,13 @@ class PipelineRun:
         abrupt = fails and task.name in case.abrupt
         waits = self._is_waiting if case.helper and case.helper.waiter == task.name else lambda: False
         self.kubelets.plans[pod.uid] = Plan(
-            case.seconds[task.name], outcome, abrupt, case.uses.get(task.name, 0), waits, task.name in case.lingering
+            case.seconds[task.name],
+            outcome,
+            abrupt,
+            case.uses.get(task.name, 0),
+            waits,
+            task.name in case.lingering,
+            case.memory.get(task.name, ()),
         )
         attempt.pod = pod.uid
         world.note("created", name, task.requests, claims, task.constraints.node_selector)

@@ -10,7 +10,7 @@ from moorage.model.pods import Pod, Role
 
 KINDS = (
     "pods", "nodes", "runs", "task_runs", "claims", "volumes", "classes", "namespaces", "quotas", "verdicts",
-    "autoscalers",
+    "autoscalers", "histories",
 )  # fmt: skip
 EPOCH = 1_000_000.0
 

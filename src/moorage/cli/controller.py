@@ -13,6 +13,7 @@ from moorage.cli import values
 from moorage.controller.options import PAUSE_IMAGE, Autoscaling, Options
 from moorage.model import names
 from moorage.model.errors import InputError
+from moorage.model.sizes import Sizing
 from moorage.model.tasks import Mode
 from moorage.placement.settings import Settings, Strategy
 
@@ -37,6 +38,9 @@ def configured(
     take_over: Annotated[
         bool, Option("--take-over", help="Place runs even while Tekton's Affinity Assistant is on.")
     ] = False,
+    sizes: Annotated[
+        Sizing, Option(help="Learn what tasks use and place them by it, only learn it, or do neither.")
+    ] = _DEFAULTS.sizes,
     tekton_namespace: Annotated[str, Option(help="Where Tekton keeps its settings.")] = "tekton-pipelines",
     idle_hold: Annotated[
         str, Option(help="How long to hold room for a run that has no pod, as during an approval.")
@@ -83,6 +87,7 @@ def configured(
         values.label_selector("--namespace-selector", namespace_selector),
         placement,
         take_over,
+        sizes,
     )
     options = Options(
         settings,

@@ -13,6 +13,8 @@ from moorage.controller.mirror import Mirror
 from moorage.controller.missed import slipped_past
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, Resources
+from moorage.model.samples import Sample
+from moorage.model.sizes import Size
 from moorage.placement.planner import Planner
 from moorage.placement.state.queue import WaitingGroup
 
@@ -44,6 +46,8 @@ class Metrics:
         self.handover_seconds = histogram("handover_seconds", "From seeing a gated pod to lifting its gate.", _SLOW)
         self.webhook_seconds = histogram("webhook_seconds", "Time to answer an admission request.", _FAST, "webhook")
         self.decision_seconds = histogram("decision_seconds", "Time to decide on one group or node.", _FAST, "kind")
+        self.usage_requests = counter("usage_requests", "Requests to the metrics API.", "outcome")
+        self._task_sizes = counter("task_sizes", "Ended task pods, by how they kept to their size.", "outcome")
         self._missed_pods = counter("missed_pods", "Task pods that the webhook should have gated, and did not.")
         mirror.on_new_pod = self._count_missed
         self._wait_seconds = histogram("wait_seconds", "A group's whole wait for a node, for any reasons.", _WAITS)
@@ -56,6 +60,15 @@ class Metrics:
         """The pods' stamps cover a wait that began under another leader. They are rounded down to a second."""
         by_stamps = max((time.time() - pod.created - 1 for pod in queued.group.waiting), default=0)
         self._wait_seconds.observe(max(time.monotonic() - queued.since, by_stamps))
+
+    def count_sample(self, sample: Sample, size: Size) -> None:
+        if not size.memory:
+            outcome = "unsized"
+        elif sample.memory is None:
+            outcome = "unseen"
+        else:
+            outcome = "exceeded" if sample.memory > size.memory else "within"
+        self._task_sizes.labels(outcome).inc()
 
     def _count_missed(self, pod: Pod) -> None:
         if self.planner and slipped_past(self._mirror, pod, self.planner.view.settings.take_over):
@@ -82,6 +95,10 @@ class Metrics:
         yield CounterMetricFamily("moorage_costly_runs", "Runs too costly to predict.", mirror.predictions.refusals)
         yield CounterMetricFamily("moorage_planner_errors", "Decisions that failed on a bug.", planner.work.faults)
         yield GaugeMetricFamily("moorage_berths", "Groups that have a node.", len(planner.view.ledger.placements))
+        histories = [each for name in mirror.cluster.histories for each in mirror.cluster.histories[name]]
+        yield GaugeMetricFamily("moorage_learned_pipelines", "Pipelines that have a history.", len(histories))
+        sized = sum(history.sized for history in histories)
+        yield GaugeMetricFamily("moorage_sized_tasks", "Their tasks that have a size in memory.", sized)
         waiting = GaugeMetricFamily("moorage_waiting_groups", "Groups that wait now.", labels=["reason"])
         for reason, count in Tally(wait.reason for wait in planner.waits.values()).items():
             waiting.add_metric([reason], count)
@@ -127,7 +144,7 @@ def _room_by_namespace(planner: Planner) -> Iterator[Metric]:
         node = planner.view.cluster.node_state(name)
         left = node.held
         for placement in sorted(ledger.on_node[name], key=lambda placement: placement.group.order):
-            share = left & placement.held & placement.unused(node)
+            share = left & (placement.held - (placement.need - placement.unused(node)))
             left -= share
             held[placement.namespace] = held.get(placement.namespace, NOTHING) + share
             idle[placement.namespace] = idle.get(placement.namespace, NOTHING) + (
@@ -152,7 +169,7 @@ def _room(planner: Planner) -> Iterator[Metric]:
     for node in ledger.on_node:
         here = planner.view.cluster.node_state(node).held
         held += here
-        idle += here & Resources.total(placement.need for placement in ledger.on_node[node] if not placement.group.pods)
+        idle += here & Resources.total(placement.room for placement in ledger.on_node[node] if not placement.group.pods)
     for name, help, room in (
         ("moorage_held_room", "Room that holds keep, in cores, bytes or devices.", held),
         ("moorage_idle_room", "The part of it that is kept for groups with no pod.", idle),

@@ -17,18 +17,20 @@ from moorage.kube import objects
 from moorage.kube.cache import Identity
 from moorage.kube.client import Client
 from moorage.kube.decoding import Decode, Json
+from moorage.kube.histories import decode_history
 from moorage.kube.lease import API as LEASES
 from moorage.kube.objects import decoder
 from moorage.kube.paths import path
 from moorage.kube.pods import decode_pod
 from moorage.kube.waiting import race
 from moorage.kube.watch import Watch
-from moorage.model import names
+from moorage.model import names, samples
 from moorage.model.autoscaling import KARPENTER, Autoscaler
 from moorage.model.constraints import UNCONSTRAINED, Constraints
 from moorage.model.errors import Manifest
 from moorage.model.pods import Pod
 from moorage.model.runs import PIPELINE_RUN, TASK_RUN
+from moorage.model.sizes import Sizing
 from moorage.model.storage import VolumeClaim
 from moorage.model.tasks import Mode
 from moorage.model.tenants import LimitRange
@@ -52,6 +54,8 @@ class Mirror:
         self.watches: list[Watch[Any]] = []
         self.gated_since: dict[str, float] = {}
         self.on_new_pod: Callable[[Pod], None] = lambda pod: None
+        self.on_change: Callable[[object, object], None] = lambda old, new: None
+        """For each change of a pod or of a run, once the cluster's view has it."""
         self._client, self._settings = client, options.settings
         self._lease_notes: dict[str, str] = {}
         apply = self.cluster.apply
@@ -72,6 +76,9 @@ class Mirror:
         self._watch(path("v1", "namespaces"), decoder(objects.read_namespace), apply)
         self._watch(path("v1", "resourcequotas"), decoder(objects.read_quota), apply)
         self._watch(path("v1", "limitranges"), decoder(_read_limit_range), self._limit_range)
+        self.histories = None
+        if options.settings.sizes is not Sizing.OFF:
+            self.histories = self._watch(path(samples.API_VERSION, samples.PLURAL), decode_history, apply, "", True)
         self._watch_for_predictions(options)
         self._watch_policy(options)
         self._watch_autoscalers(options)
@@ -163,6 +170,7 @@ class Mirror:
 
     def _pod(self, old: Pod | None, new: Pod | None) -> None:
         self.cluster.apply(old, new)
+        self.on_change(old, new)
         if new and not old:
             self.on_new_pod(new)
         if new and new.gated:
@@ -172,6 +180,7 @@ class Mirror:
 
     def _run(self, old: LiveRun | None, new: LiveRun | None) -> None:
         self.cluster.apply(old.record if old else None, new.record if new else None)
+        self.on_change(old and old.record, new and new.record)
         self.predictions.run_changed(old, new)
         if new and new.record.done and not new.record.parent:
             self._drop_resolutions(new.record.uid)

@@ -17,6 +17,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from moorage.controller import manifests, policy
 from moorage.controller.guard import probe_holds
 from moorage.controller.leader import Leader, catch_up, predict_placed_runs
+from moorage.controller.learning.process import learn
 from moorage.controller.metrics import Metrics
 from moorage.controller.mirror import TEKTON, Mirror
 from moorage.controller.options import Address, Options
@@ -28,11 +29,13 @@ from moorage.controller.webhooks import Webhooks
 from moorage.controller.writer import Writer
 from moorage.kube.client import ApiError, Client
 from moorage.kube.config import Connection
+from moorage.kube.histories import definition
 from moorage.kube.lease import Election, LeaseWatch
 from moorage.kube.paths import path_of
 from moorage.kube.waiting import race
 from moorage.model import names
 from moorage.model.errors import InputError, Manifest, MoorageError
+from moorage.model.sizes import Sizing
 from moorage.placement.state.changes import Changes
 
 log = logging.getLogger(__name__)
@@ -97,6 +100,11 @@ class Replica:
             await self._ensure(manifests.priority_class())
         except ApiError as error:
             log.warning("without its PriorityClass, runs get no scouts or anchors", extra={"error": str(error)})
+        try:
+            if self._options.settings.sizes is not Sizing.OFF:
+                await self._ensure(definition())
+        except ApiError as error:
+            log.warning("without its CustomResourceDefinition, no sizes are learned", extra={"error": str(error)})
         return minor
 
     async def _ensure(self, obj: Manifest) -> None:
@@ -169,7 +177,8 @@ class Replica:
             await asyncio.gather(probe_holds(self._client, options, mirror, writer), *reminders, asyncio.Event().wait())
 
         leader = Leader(options, mirror, writer, self._metrics, self._stalls)
-        await race(leader.run(), self._registration.maintain(self._serving, may_write), guard_holds())
+        learning = learn(self._client, options.settings, mirror, writer, self._metrics)
+        await race(leader.run(), self._registration.maintain(self._serving, may_write), guard_holds(), learning)
 
     def _policy(self, notes: dict[str, str]) -> dict[str, str]:
         return policy.annotate(notes, self._options.settings, time.time(), self._mirror.cluster.assistant_mode)

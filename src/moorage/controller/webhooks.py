@@ -17,8 +17,10 @@ from moorage.model.constraints import REQUIRED
 from moorage.model.errors import Manifest
 from moorage.model.pods import Role
 from moorage.model.resources import Resources
+from moorage.model.sizes import MI
 from moorage.model.tasks import Access, Mode
 from moorage.placement.state.fit import refusal
+from moorage.placement.state.learned import within
 from moorage.placement.state.quotas import least_requests
 from moorage.placement.state.steering import can_follow
 
@@ -28,7 +30,7 @@ GATE_PATH = "/gate"
 STATUS_NOTES = (names.WAITING, names.LAST_WAIT)
 _FORGEABLE = {
     "labels": (names.ROLE, names.GROUP, names.ISOLATED),
-    "annotations": (names.NODE, names.LIMIT, names.WOKEN, *STATUS_NOTES),
+    "annotations": (names.NODE, names.LIMIT, names.LONE, names.WOKEN, *STATUS_NOTES),
 }
 
 
@@ -156,7 +158,19 @@ class Webhooks:
         if can_gate and self._may_be_in_a_group(request.namespace, mode, its_assistant, pod):
             # When a node expires, Karpenter spares only the pods that say so themselves.
             patch += [gate, *_annotate(pod, names.DO_NOT_DISRUPT, "true")]
+        elif can_gate and self._has_a_size(request, owner.uid, pod):
+            pod.metadata.annotations.pop(names.LONE, None)
+            patch += [gate, *_annotate(pod, names.LONE, "true")]
         return patch
+
+    def _has_a_size(self, request: _Request, task_run: str, pod: _Pod) -> bool:
+        labels = pod.metadata.labels
+        run = self._mirror.cluster.run_named.get((request.namespace, labels.get(names.PIPELINE_RUN, "")), "")
+        size = self._mirror.runs.size_of_new_pod(task_run, run, labels.get(names.PIPELINE_TASK, ""))
+        if not size.exceeds(0):
+            return False
+        task = decode_pod("", request.object)[1]
+        return within(size, task.demand["memory"] // MI, task.memory_limit).exceeds(task.demand["memory"])
 
     def _shrink(self, namespace: str, pod: _Pod) -> Patch:
         """It is to serve as an anchor, which takes no room from tasks. Its limits stay."""

@@ -113,7 +113,7 @@ class Writer:
             case w.DeletePod():
                 await self.delete_pod(write.pod, write.if_unchanged)
             case w.DeleteAnchor():
-                await self._delete(path("v1", "pods", write.namespace, names.anchor_name(write.group)), {})
+                await self.delete(path("v1", "pods", write.namespace, names.anchor_name(write.group)), {})
             case w.RequeuePods():
                 await self.delete_pod(await self.create_pod(manifests.requeue_trigger(options)))
             case w.Annotate():
@@ -122,23 +122,23 @@ class Writer:
                 await self._annotate(write.task_run, {names.WOKEN: format_time(time.time(), micro=True)})
             case w.Record() | w.Notify():
                 event = manifests.event(write, time.time(), self._name)
-                await self._send("POST", collection_of(event), event)
+                await self.send("POST", collection_of(event), event)
             case w.Review():
                 self._mirror.cluster.may_start_pods[write.reach] = await may_start_pods(self._client, write.reach)
             case w.MarkClaim():
                 mark = {"metadata": {"uid": write.claim.uid, "annotations": {names.GOES_WITH: write.run_uid or None}}}
-                self._mirror.claims.wrote(await self._send("PATCH", _claim_path(write.claim), mark, MERGE_PATCH))
+                self._mirror.claims.wrote(await self.send("PATCH", _claim_path(write.claim), mark, MERGE_PATCH))
             case w.DeleteClaim():
-                if answer := await self._delete(_claim_path(write.claim), {"uid": write.claim.uid}):
+                if answer := await self.delete(_claim_path(write.claim), {"uid": write.claim.uid}):
                     self._mirror.claims.wrote(answer)
             case w.Unprotect():
                 meta = {"uid": write.claim.uid, "$deleteFromPrimitiveList/finalizers": [CLAIM_PROTECTION]}
-                await self._send("PATCH", _claim_path(write.claim), {"metadata": meta}, STRATEGIC_PATCH)
+                await self.send("PATCH", _claim_path(write.claim), {"metadata": meta}, STRATEGIC_PATCH)
                 self._mirror.claims.deleted(write.claim.uid)
         log.log(logging.INFO if isinstance(write, w.Record) else logging.DEBUG, "wrote", extra=describe(write))
 
     async def create_pod(self, pod: Manifest) -> Pod:
-        return self._mirror.pods.wrote(await self._send("POST", collection_of(pod), self._owner.adopt(pod)))
+        return self._mirror.pods.wrote(await self.send("POST", collection_of(pod), self._owner.adopt(pod)))
 
     async def nominate(self, pod: Pod, node: str, limit: Resources | None = None) -> None:
         # With the version, a pod that has been bound meanwhile is a conflict, which no policy's refusal looks like.
@@ -147,10 +147,10 @@ class Writer:
         await self.patch_pod(pod, {"metadata": meta, "status": {"nominatedNodeName": node or None}}, "/status")
 
     async def patch_pod(self, pod: Pod, patch: Manifest, part: str = "") -> Pod:
-        return self._mirror.pods.wrote(await self._send("PATCH", _pod_path(pod) + part, patch, STRATEGIC_PATCH))
+        return self._mirror.pods.wrote(await self.send("PATCH", _pod_path(pod) + part, patch, STRATEGIC_PATCH))
 
     async def delete_pod(self, pod: Pod, if_unchanged: bool = False) -> None:
-        answer = await self._delete(_pod_path(pod), self._unchanged(pod) if if_unchanged else {"uid": pod.uid})
+        answer = await self.delete(_pod_path(pod), self._unchanged(pod) if if_unchanged else {"uid": pod.uid})
         if answer and msgspec.json.decode(answer)["metadata"].get("finalizers"):
             self._mirror.pods.wrote(answer)
         else:
@@ -194,17 +194,17 @@ class Writer:
     async def _annotate(self, run: RunRecord, notes: Manifest) -> None:
         where = path(TEKTON, run.kind.lower() + "s", run.namespace, run.name)
         patch = {"metadata": {"uid": run.uid, "annotations": notes}}
-        self._mirror.run_watches[run.kind].wrote(await self._send("PATCH", where, patch, MERGE_PATCH))
+        self._mirror.run_watches[run.kind].wrote(await self.send("PATCH", where, patch, MERGE_PATCH))
 
-    async def _delete(self, where: str, preconditions: Manifest) -> bytes | None:
+    async def delete(self, where: str, preconditions: Manifest) -> bytes | None:
         try:
-            return await self._send("DELETE", where, {"gracePeriodSeconds": 0, "preconditions": preconditions})
+            return await self.send("DELETE", where, {"gracePeriodSeconds": 0, "preconditions": preconditions})
         except ApiError as error:
             if error.status == 404:
                 return None
             raise
 
-    async def _send(self, method: str, where: str, body: Manifest, kind: str = "application/json") -> bytes:
+    async def send(self, method: str, where: str, body: Manifest, kind: str = "application/json") -> bytes:
         if not self._may_write():
             raise Deposed("This replica does not hold the Lease.")
         self._metrics.writes.labels(method).inc()

@@ -1,5 +1,6 @@
 """Reads a pod from JSON. This runs for every pod event in the cluster, so it decodes only what it needs."""
 
+import re
 import sys
 from functools import lru_cache
 from typing import Any
@@ -12,13 +13,15 @@ from moorage.kube.decoding import Json
 from moorage.model import assistant, names
 from moorage.model.constraints import Constraints, host_ports
 from moorage.model.pods import Phase, Pod, Role
-from moorage.model.quantity import QuantityError
+from moorage.model.quantity import QuantityError, parse_quantity
 from moorage.model.resources import NOTHING, SLOT, Resources, scheduled_requests
 from moorage.model.selectors import HOSTNAME
+from moorage.model.sizes import MI, Death, Shortage
 from moorage.model.times import parse_time
 
 _ABSENT = Raw(b"null")
 _PHASES = {"Succeeded": Phase.SUCCEEDED, "Failed": Phase.FAILED}
+_WAS_USING = re.compile(r"was using (\d{1,20}(?:[KMGT]i|[kMGT])?),")
 _OWN_ROLES = {role.value: role for role in (Role.SCOUT, Role.HOLD, Role.PROBE)}
 
 
@@ -49,6 +52,7 @@ class _Meta(_Part):
 
 class _Requests(_Part):
     requests: Raw = _ABSENT
+    limits: Raw = _ABSENT
 
 
 class _Container(_Part):
@@ -122,6 +126,8 @@ class _Placement(_Part):
 
 class _Exit(_Part):
     exit_code: int = 0
+    reason: str = ""
+    finished_at: str | None = None
 
 
 class _State(_Part):
@@ -134,6 +140,8 @@ class _ContainerStatus(_Part):
 
 
 class _Progress(_Part):
+    reason: str = ""
+    message: str = ""
     container_statuses: tuple[_ContainerStatus, ...] = ()
 
 
@@ -228,6 +236,7 @@ def _with_detail(pod: Pod, version: int, owner: str, read: _Pod, detail: _Detail
     if names.NODE in notes and names.GATE not in gates:
         pinned = placement.node_selector.pop(HOSTNAME, "")
     constraints = _constraints_of(spec, placement)
+    is_task = role is Role.TASK
     own = notes if role in (Role.SCOUT, Role.HOLD) else {}
     return msgspec.structs.replace(
         pod,
@@ -251,6 +260,10 @@ def _with_detail(pod: Pod, version: int, owner: str, read: _Pod, detail: _Detail
         shape=own.get(names.SHAPE, ""),
         held_node=own.get(names.NODE, ""),
         serves=meta.labels.get(names.PIPELINE_RUN, "") if role is Role.ASSISTANT else own.get(names.SERVES, ""),
+        lone=is_task and names.LONE in notes,
+        memory_limit=_memory_limit(spec) if is_task else 0,
+        shortage=_shortage(spec, detail.status) if is_task else None,
+        ended=_ended(detail.status) if is_task else 0,
     )
 
 
@@ -271,6 +284,39 @@ def _steps(status: _Progress) -> Phase:
     if not exits or None in exits:
         return Phase.LIVE
     return Phase.FAILED if any(each and each.exit_code for each in exits) else Phase.SUCCEEDED
+
+
+def _ended(status: _Progress) -> float:
+    exits = [each.state.terminated for each in status.container_statuses if each.name.startswith("step-")]
+    return 0 if None in exits else max((parse_time(each.finished_at) for each in exits if each), default=0)
+
+
+def _shortage(spec: _Spec, status: _Progress) -> Shortage | None:
+    """A kubelet's message names each container that used more than it requested."""
+    if status.reason == Death.EVICTED and "low on resource: memory" in status.message:
+        return Shortage(Death.EVICTED, sum(map(parse_quantity, _WAS_USING.findall(status.message))) // MI)
+    exits = ((each.name, each.state.terminated) for each in status.container_statuses)
+    killed = {name for name, ended in exits if ended and ended.reason == Death.KILLED}
+    limits = [_limit_of(each) for each in spec.containers if each.name in killed]
+    return Shortage(Death.KILLED, max(limits)) if limits else None
+
+
+def _memory_limit(spec: _Spec) -> int:
+    """Steps run in turn, and the other containers beside them."""
+    limits = [(each.name.startswith("step-"), _limit_of(each)) for each in _lasting(spec)]
+    if not all(limit for _, limit in limits):
+        return _mebibytes(bytes(spec.resources.limits)) if spec.resources else 0
+    steps = [limit for is_step, limit in limits if is_step]
+    return max(steps, default=0) + sum(limit for is_step, limit in limits if not is_step)
+
+
+def _limit_of(container: _Container) -> int:
+    return _mebibytes(bytes(container.resources.limits)) if container.resources else 0
+
+
+@lru_cache(maxsize=1024)
+def _mebibytes(limits: bytes) -> int:
+    return Resources.parse(msgspec.json.decode(limits))["memory"] // MI
 
 
 def _added(pod: Pod, spec: _Spec) -> Resources:

@@ -15,6 +15,8 @@ GATE = "moorage.dev/berth"
 # Set by users on a PipelineRun.
 MODE = "moorage.dev/coschedule"
 HOLD = "moorage.dev/hold"
+SIZES = "moorage.dev/sizes"
+SIZES_KEY = "moorage.dev/sizes-key"
 AUTO_CLEANUP = "tekton.dev/auto-cleanup-pvc"
 
 # Labels of Moorage's own pods.
@@ -31,6 +33,8 @@ NODE = "moorage.dev/node"
 """The node of a hold or an anchor. Also on a task pod, to say that its hostname selector is Moorage's."""
 LIMIT = "moorage.dev/limit"
 """On the anchor and task pods of a group that was given less than its peak: those quantities, as a JSON object."""
+LONE = "moorage.dev/gated-for-size"
+"""On a task pod that no claim ties to others, and that was gated only because of its learned size."""
 SHAPE = "moorage.dev/shape"
 """On a scout: a digest of what it asks for."""
 TOUCHED = "moorage.dev/touched"

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from moorage.model.constraints import UNCONSTRAINED, Constraints
 from moorage.model.resources import NOTHING, PODS, Resources
+from moorage.model.sizes import Shortage
 
 
 class Role(StrEnum):
@@ -80,6 +81,13 @@ class Pod(Struct, frozen=True, gc=False):
     """Which node a hold is for, even while preemption has cleared its nomination."""
     serves: str = ""
     """For an assistant, the name of its PipelineRun."""
+    lone: bool = False
+    """Whether a task pod was gated only because of its learned size."""
+    memory_limit: int = 0
+    """The most Mi that a task pod can use. 0 where it has no limit."""
+    shortage: Shortage | None = None
+    ended: float = 0
+    """When a task pod's last step ended, by its kubelet's clock."""
 
     @property
     def live(self) -> bool:

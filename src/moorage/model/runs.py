@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from moorage.model.sizes import Sizing, Subject
+
 
 class RunRecord(Struct, frozen=True, gc=False):
     """A PipelineRun or a TaskRun."""
@@ -38,6 +40,10 @@ class RunRecord(Struct, frozen=True, gc=False):
     """False where the user has asked that no room be held for it."""
     selects_nodes: bool = False
     """Whether its pod template has a node selector, which its assistant then takes in place of the cluster's."""
+    subject: Subject | None = None
+    """Only an outermost run has one."""
+    sizing: Sizing = Sizing.USE
+    """The most that the user allows."""
 
     @property
     def steered(self) -> bool:

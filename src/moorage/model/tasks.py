@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from moorage.model.constraints import UNCONSTRAINED, Constraints
 from moorage.model.resources import NOTHING, Resources
+from moorage.model.sizes import UNKNOWN, Size
 from moorage.model.tenants import NO_LIMITS, PodLimits
 
 
@@ -108,11 +109,20 @@ class Task(Struct, frozen=True, cache_hash=True):
     limits: PodLimits = NO_LIMITS
     optional: bool = False
     """Whether the run goes on if it fails or times out, by `onError: continue`."""
+    size: Size = UNKNOWN
+    """What its pods are expected to use, whatever they request."""
+    lone: bool = False
+    """Whether it is one pod that is placed only for its size."""
 
     @property
     def is_essential(self) -> bool:
         """Whether the run is sure to fail without it."""
         return not (self.conditional or self.optional)
+
+    @property
+    def title(self) -> str:
+        """For people. A lone task's name has a UID in it."""
+        return self.pipeline_task if self.lone else self.name
 
     @property
     def pipeline_task(self) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from moorage.model.pods import Pod
+from moorage.model.runs import RunRecord
 from moorage.model.tasks import Claim, Task
 
 
@@ -51,3 +52,18 @@ def tasks_named(tasks: Sequence[Task]) -> str:
 def scheduler_said(pod: Pod) -> str:
     """The scheduler's reason, without its second part, which is about preemption."""
     return pod.refused.partition(" preemption:")[0].partition(" no new claims")[0].strip()
+
+
+def mebibytes(amount: int) -> str:
+    """Such as `6.6Gi`."""
+    return f"{amount / 1024:.1f}Gi".replace(".0", "") if amount >= 1024 else f"{amount}Mi"
+
+
+def learned_size(run: RunRecord, tasks: Iterable[Task]) -> str:
+    """A sentence on the largest of their sizes, and on where it came from. Empty where none matters."""
+    sized = (task for task in tasks if task.size.exceeds(task.requests["memory"]))
+    if (task := max(sized, key=lambda task: task.size.likely, default=None)) is None:
+        return ""
+    runs = f"{counted(task.size.runs, 'run')} of {run.subject.pipeline}" if run.subject and task.size.runs else ""
+    use = f"Task {task.pipeline_task} is expected to use up to {mebibytes(task.size.likely)} of memory"
+    return f"{use}, as learned from {runs or 'its last attempt'}."

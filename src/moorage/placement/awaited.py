@@ -15,7 +15,6 @@ from moorage.model.tenants import Reach
 from moorage.placement.facts import Fact
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.budget import SHARE, deadline
-from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.view import View
 from moorage.placement.writes import Review
 
@@ -76,7 +75,7 @@ class Awaited:
 
     def _may_start_pods(self, run: RunRecord, namespace: str) -> bool:
         if run.uid not in self._accounts:
-            self._accounts[run.uid] = {pod.service_account for pod in _tasks_of(self._cluster, run.uid) if pod.node}
+            self._accounts[run.uid] = {pod.service_account for pod in self._cluster.task_pods(run.uid) if pod.node}
         reaches = [Reach(run.namespace, account, namespace) for account in sorted(self._accounts[run.uid])]
         self.asked |= dict.fromkeys(reaches)
         return any(map(self._cluster.may_start_pods.get, reaches))
@@ -94,10 +93,3 @@ def _runs_under_way(view: View) -> list[_Run]:
             run.waited_from = min(run.waited_from, pod.created + SHARE * time)
             run.late_from = min(run.late_from, pod.created + LATE * time)
     return [run for run in runs.values() if not run.record.done]
-
-
-def _tasks_of(cluster: Cluster, uid: str, depth: int = 0) -> Iterator[Pod]:
-    """Ended ones too."""
-    yield from (pod for pod in cluster.owned_pods[uid] if pod.role is Role.TASK)
-    for part in cluster.parts[uid] if depth < 32 else ():
-        yield from _tasks_of(cluster, part.uid, depth + 1)

@@ -14,6 +14,7 @@ class Reason(StrEnum):
     ISOLATED = "Isolated"
     MOVING = "Moving"
     PREDICTING = "Predicting"
+    LEARNED_SIZE = "LearnedSize"
 
     # A run waits, and may need a person.
     CLAIM_IN_USE = "ClaimInUse"
@@ -45,8 +46,13 @@ class Reason(StrEnum):
 
 _ROUTINE = frozenset({
     Reason.NO_ROOM, Reason.WAITING_FOR_TURN, Reason.WAITING_FOR_AUTOSCALER, Reason.CLAIM_QUEUE, Reason.ISOLATED,
-    Reason.MOVING, Reason.PREDICTING, Reason.PLACED, Reason.MOVED,
+    Reason.MOVING, Reason.PREDICTING, Reason.LEARNED_SIZE, Reason.PLACED, Reason.MOVED,
 })  # fmt: skip
+
+
+UNTIL_MEMORY_IS_FREE = (
+    "It starts when other tasks end, or before it could time out. If the size is wrong, use `moorage sizes --forget`."
+)
 
 
 class Wait(Struct, frozen=True):

@@ -19,6 +19,8 @@ class Lack(Enum):
 
     NOTHING = auto()
     ROOM = auto()
+    MEMORY = auto()
+    """The requests fit, but not what the tasks are expected to use."""
     OTHER = auto()
     """A claim, a port or a rule about other pods."""
 

@@ -171,8 +171,8 @@ class _Release:
         for (_, claim), user, node in self._users(pod):
             if bar := self._bar([pod], node):
                 return "", f"node {node} {bar}, so it cannot start before pod {user.name} stops using claim {claim}"
-        # The webhook gates a pod that no claim ties only where the whole run shares a node.
-        mates = [] if self._ties(pod) else self._of_run[run]
+        # The webhook gates a pod that no claim ties only for its size, or where the whole run shares a node.
+        mates = [] if self._ties(pod) or pod.lone else self._of_run[run]
         for node, why in self._homes(pod, run, mates):
             if not self._bar([pod], node):
                 return node, why

@@ -6,6 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from moorage.model.selectors import ANYWHERE, Selector
+from moorage.model.sizes import Sizing
 from moorage.model.tasks import Mode
 
 
@@ -27,6 +28,7 @@ class Settings(Struct, frozen=True):
     placement: Strategy = Strategy.SPREAD
     take_over: bool = False
     """Whether runs that Tekton gives an Affinity Assistant are placed too."""
+    sizes: Sizing = Sizing.USE
 
 
 class Policy(Struct, frozen=True):

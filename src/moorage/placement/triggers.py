@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from moorage.model.pods import Role
 from moorage.model.storage import ClaimKey
+from moorage.placement.reconcile import Lack
 from moorage.placement.state.changes import Changes, Shape
 from moorage.placement.state.fit import Needs, misfit
 from moorage.placement.state.quotas import quota_ceiling
@@ -14,6 +15,10 @@ from moorage.placement.workqueue import Key, Kind
 def keys_for(view: View, changes: Changes) -> Iterator[Key]:
     yield from ((Kind.SYNC, root) for root in changes.runs)
     yield from ((Kind.SPARE, name) for name in changes.rooms)
+    for name in changes.usage:
+        is_awaited = any(placement.lacks is Lack.MEMORY for placement in view.ledger.on_node[name])
+        if (view.has_new_load(name) and view.queue.waiting) or is_awaited:
+            yield Kind.SPARE, name
     yield from ((Kind.GROUP, id) for id in changes.groups)
     yield from ((Kind.PROBE, uid) for uid in changes.probes)
     for uid in changes.assistants:
@@ -36,7 +41,7 @@ def keys_for(view: View, changes: Changes) -> Iterator[Key]:
     for namespace in changes.kept:
         # Its groups share a ceiling, so what one no longer needs may be kept for another.
         if view.settings.namespace_hold or quota_ceiling(view.cluster, namespace):
-            capped = (b for b in view.ledger.in_namespace[namespace] if b.need != b.group.peak(b.tasks))
+            capped = (b for b in view.ledger.in_namespace[namespace] if b.learned or b.need != b.group.peak(b.tasks))
             yield from ((Kind.NODE, placement.node) for placement in capped)
     for namespace in changes.namespaces:
         yield from ((Kind.ASSISTANT, uid) for uid, pod in view.cluster.assistants.items() if pod.namespace == namespace)
@@ -46,7 +51,7 @@ def keys_for(view: View, changes: Changes) -> Iterator[Key]:
         for queued in view.queue.waiting.values():
             if queued.group.run.namespace in changes.namespaces:
                 yield Kind.SYNC, view.cluster.touch_run(queued.group.run.uid)
-            elif changes.surroundings or (changes.nodes and not queued.ready):
+            elif changes.surroundings or (changes.nodes and (not queued.ready or queued.minds_sizes)):
                 yield Kind.GROUP, queued.group.id
 
 

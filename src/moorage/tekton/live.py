@@ -5,8 +5,14 @@ from msgspec import Raw, Struct, field
 
 from moorage.model import names
 from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
+from moorage.model.sizes import Sizing, Subject
 from moorage.model.times import parse_duration, parse_time
 from moorage.tekton.claims import claim_name
+from moorage.tekton.subject import Labels, subject_of
+
+_ABSENT = Raw(b"null")
+_OPT_OUTS = {"observe": Sizing.OBSERVE, "off": Sizing.OFF, "false": Sizing.OFF}
+"""YAML reads a bare `off` as false."""
 
 
 class _Part(Struct, rename="camel", gc=False):
@@ -19,13 +25,15 @@ class _Owner(_Part):
     controller: bool = False
 
 
-class _Labels(Struct, gc=False):
+class _Labels(Labels, frozen=True, gc=False):
     pipeline_task: str = field(name=names.PIPELINE_TASK, default="")
 
 
 class _Annotations(Struct, gc=False):
     mode: str = field(name=names.MODE, default="")
     hold: str = field(name=names.HOLD, default="")
+    sizes: str = field(name=names.SIZES, default="")
+    sizes_key: str = field(name=names.SIZES_KEY, default="")
     auto_cleanup: str = field(name=names.AUTO_CLEANUP, default="")
     assistant: str = field(name=names.ASSISTANT, default="")
     waiting: str = field(name=names.WAITING, default="")
@@ -36,6 +44,7 @@ class _Meta(_Part):
     name: str
     namespace: str
     resource_version: str
+    generate_name: str = ""
     generation: int = 0
     creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
@@ -72,6 +81,9 @@ class _TaskRunTemplate(_Part):
 
 
 class _Spec(_Part):
+    pipeline_ref: Raw = _ABSENT
+    task_ref: Raw = _ABSENT
+    params: Raw = _ABSENT
     task_run_template: _TaskRunTemplate | None = None
     timeout: str | None = None
     timeouts: _Timeouts | None = None
@@ -151,6 +163,8 @@ def read_run(kind: str, raw: bytes | Raw) -> LiveRun:
         _timeout(run),
         notes.hold.strip().lower() != "false",
         bool(pods and pods.node_selector),
+        None if parent else _subject(kind, run),
+        _OPT_OUTS.get(notes.sizes.strip().lower(), Sizing.USE),
     )
     source = bytes(raw) if kind == PIPELINE_RUN and not done else b""
     if kind == TASK_RUN and parent and outcome.status == "True" and len(status.results):
@@ -158,6 +172,13 @@ def read_run(kind: str, raw: bytes | Raw) -> LiveRun:
         source = msgspec.json.encode({"metadata": head, "status": {"results": status.results}})
     stage = (len(status.pipeline_spec) > 0, len(status.child_references or ()))
     return LiveRun(record, int(meta.resource_version), meta.generation, stage, source)
+
+
+def _subject(kind: str, run: _Run) -> Subject:
+    meta, spec, is_task = run.metadata, run.spec, kind == TASK_RUN
+    reference = bytes(spec.task_ref if is_task else spec.pipeline_ref)
+    key = meta.annotations.sizes_key
+    return subject_of(key, meta.labels, meta.name, meta.generate_name, reference, bytes(spec.params), is_task)
 
 
 def _timeout(run: _Run) -> float:

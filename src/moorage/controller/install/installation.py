@@ -2,9 +2,10 @@
 
 from msgspec import Struct
 
-from moorage.controller.install.rbac import GRANTS, WATCHDOG_GRANTS, Grant, Scope, rules
+from moorage.controller.install.rbac import GRANTS, TEAM_GRANTS, WATCHDOG_GRANTS, Grant, Scope, rules
 from moorage.controller.manifests import priority_class
 from moorage.controller.options import DEPLOYMENT, SERVICE
+from moorage.kube.histories import definition
 from moorage.model import names
 from moorage.model.constraints import PREFERRED
 from moorage.model.errors import Manifest
@@ -57,10 +58,14 @@ def manifests(install: Installation) -> list[Manifest]:
     port = {"name": "webhook", "port": 443, "targetPort": "webhook"}
     placeholders = priority_class()
     placeholders["metadata"]["labels"] = dict(_LABELS)
+    histories = definition()
+    histories["metadata"]["labels"] = dict(_LABELS)
     return [
         _namespace(namespace, install.host_network),
         *([] if install.priority_class else [_priority_class()]),
         placeholders,
+        histories,
+        *(_for_teams(role, grant) for role, grant in TEAM_GRANTS.items()),
         *(_watchdog(install) if install.watchdog else []),
         *_account(NAME, GRANTS, namespace),
         *_roles(f"{NAME}-tekton", rules(GRANTS, Scope.TEKTON), install.tekton_namespace, NAME, namespace),
@@ -93,6 +98,12 @@ def _namespace(name: str, host_network: bool) -> Manifest:
 def _priority_class() -> Manifest:
     why = "Keeps Moorage's controller from being preempted by the pods that it places."
     return _object("scheduling.k8s.io/v1", "PriorityClass", NAME, value=HIGHEST_PRIORITY, description=why)
+
+
+def _for_teams(role: str, grant: Grant) -> Manifest:
+    added = _object(f"{_RBAC}/v1", "ClusterRole", f"{NAME}-{role}", rules=[grant.to_rule()])
+    added["metadata"]["labels"][f"{_RBAC}/aggregate-to-{role}"] = "true"
+    return added
 
 
 def _account(name: str, grants: tuple[Grant, ...], home: str) -> list[Manifest]:

@@ -5,7 +5,8 @@ from enum import Enum
 from msgspec import Struct
 
 from moorage.controller.options import DEPLOYMENT
-from moorage.model import names
+from moorage.kube.histories import DEFINITION
+from moorage.model import names, samples
 from moorage.model.errors import Manifest
 from moorage.tekton.catalog import SETTINGS
 
@@ -36,7 +37,7 @@ def _grant(scope: Scope, group: str, resources: str, verbs: str, why: str, *only
 
 _ALL, _OWN, _READ = Scope.CLUSTER, Scope.OWN, "list watch"
 _LEASES, _WEBHOOKS = "coordination.k8s.io", "admissionregistration.k8s.io"
-_CLASSES, _REVIEWS = "scheduling.k8s.io", "authorization.k8s.io"
+_CLASSES, _REVIEWS, _DEFINITIONS = "scheduling.k8s.io", "authorization.k8s.io", "apiextensions.k8s.io"
 
 # The two objects of kube-system are granted by name in the ClusterRole, since some hosted clusters allow no Role there.
 GRANTS = (
@@ -56,6 +57,9 @@ GRANTS = (
     _grant(_ALL, "tekton.dev", "pipelineruns taskruns", f"{_READ} patch", "Follow runs, and annotate those that wait"),
     _grant(_ALL, "tekton.dev", "pipelines tasks stepactions", _READ, "Predict a run's pods"),
     _grant(_ALL, "resolution.tekton.dev", "resolutionrequests", _READ, "Read what resolvers have fetched"),
+    _grant(_ALL, "metrics.k8s.io", "pods", "list", "See what running tasks use"),
+    _grant(_ALL, "moorage.dev", samples.PLURAL, f"{_READ} get create update delete", "Keep what was learned"),
+    _grant(_ALL, _DEFINITIONS, "customresourcedefinitions", "get", "See at the start that it exists", DEFINITION),
     _grant(_ALL, _LEASES, "leases", _READ, "Remind a restarted scheduler of the holds", "kube-scheduler"),
     _grant(_ALL, _WEBHOOKS, "mutatingwebhookconfigurations", f"{_READ} update", "Register itself", names.WEBHOOKS),
     _grant(
@@ -92,6 +96,13 @@ WATCHDOG_GRANTS = (
     _grant(_OWN, "", "pods", "create", "Make the scheduler try its pending pods again, before Kubernetes 1.33"),
     _grant(_OWN, _LEASES, "leases", "get", "See whether a replica leads", names.LEASE),
 )
+
+
+TEAM_GRANTS = {
+    "view": _grant(_ALL, "moorage.dev", samples.PLURAL, f"get {_READ}", "Run `moorage sizes`"),
+    "edit": _grant(_ALL, "moorage.dev", samples.PLURAL, "delete", "Run `moorage sizes --forget`"),
+}
+"""What is added to Kubernetes' own roles. `edit` has all that `view` has, and `admin` all that `edit` has."""
 
 
 def rules(grants: tuple[Grant, ...], scope: Scope) -> list[Manifest]:

@@ -11,7 +11,7 @@ from moorage.model.tasks import Access
 from moorage.model.wording import scheduler_said, tasks_named
 from moorage.placement.admission.assignment import assign
 from moorage.placement.admission.choice import Choice, Chooser
-from moorage.placement.admission.diagnosis import diagnose, diagnose_skew
+from moorage.placement.admission.diagnosis import diagnose, diagnose_size, diagnose_skew
 from moorage.placement.admission.request import could_start, last_resorts, request_of
 from moorage.placement.admission.reservation import must_hold_its_room, node_to_reserve, reserved_against
 from moorage.placement.admission.scouts import (
@@ -24,6 +24,7 @@ from moorage.placement.admission.scouts import (
     wait_for_autoscaler,
     waiting_phase,
 )
+from moorage.placement.admission.sizes import with_footprint
 from moorage.placement.reasons import Reason, Wait
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.budget import is_spent
@@ -69,7 +70,8 @@ def admit(view: View, queued: WaitingGroup, reconcile: Reconcile) -> Assignment 
         return _set_aside(view, replace(queued, line=None), behind, reconcile)
     # Pods that are on their way may wait for their volumes. The skew is judged again before a gate is lifted.
     skew = Skew(cluster, request.first, None) if request.spent else skew_for_a_new_node(view, request.first)
-    requests = [request, *last_resorts(view, group, request, pressing if request.spent else ())]
+    resorts = last_resorts(view, group, request, pressing if request.spent else ())
+    requests = [request, *(with_footprint(view, group, each, request.footprint, reconcile) for each in resorts)]
     choosers = [_chooser(view, group, each, skew, reconcile) for each in requests]
     for chooser in choosers:
         if choice := _choose(view, group, chooser, reconcile):
@@ -100,6 +102,8 @@ def _line_of(view: View, group: GroupState, request: Request, reconcile: Reconci
         request.spent,
         first.priority,
         group.isolated,
+        request.footprint,
+        request.least_memory,
         bool(is_like_no_other) and group.id,
     )
     sizes = (request.size, request.floor, request.overhead, first.demand)
@@ -114,7 +118,8 @@ def _request(view: View, queued: WaitingGroup, pods: list[Pod], spent: Container
     devices = Resources({name: request.size[name] for name in view.cluster.devices})
     was_refused = any(scout.refused for scout in scouts_of(view, queued.group))
     was_refused |= bool(queued.request and queued.request.was_refused)
-    return replace(request, spent=request.first.uid in spent, was_refused=was_refused, devices=devices)
+    request = replace(request, spent=request.first.uid in spent, was_refused=was_refused, devices=devices)
+    return with_footprint(view, queued.group, request, queued.group.footprint(request.tasks), reconcile)
 
 
 def _claim_problem(view: View, key: ClaimKey) -> Wait | None:
@@ -219,5 +224,8 @@ def _keep_waiting(
         wait = Wait(Reason.UNSCHEDULABLE, f"{said} Other nodes are tried, and then this one again.")
     else:
         wait = diagnose_skew(view, group, request, skew) or diagnose(view, group, request)
+        if request.least_memory is not None:
+            but_for_sizes = _chooser(view, group, replace(request, least_memory=None), skew, reconcile).best()
+            wait = diagnose_size(group, request, wait, is_the_cause=but_for_sizes is not None)
     reconcile.waits[group.id] = wait
     return replace(queued, phase=phase)

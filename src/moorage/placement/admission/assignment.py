@@ -1,7 +1,7 @@
 """Turns the choice of a node into an assignment, and tells the run where it went and why."""
 
 from moorage.model.resources import PODS
-from moorage.model.wording import tasks_named
+from moorage.model.wording import learned_size, tasks_named
 from moorage.placement.admission.choice import Choice
 from moorage.placement.reasons import Reason
 from moorage.placement.reconcile import Reconcile
@@ -19,7 +19,7 @@ def assign(view: View, group: GroupState, request: Request, choice: Choice, reco
     if request.in_turns and request.viable:
         spare = node.pool - view.ledger.committed(node, but_scouts_of=[group.id])
         limit = (spare - request.overhead) | request.floor
-    message = _placement(request, choice)
+    message = f"{_placement(request, choice)} {learned_size(group.run, request.tasks)}".rstrip()
     if choice.regardless:
         message += f" {time_left(view.cluster, group.waiting, reconcile.wall)}"
     if group.last_node in ("", choice.node):

@@ -7,10 +7,12 @@ from msgspec import Struct
 
 from moorage.model.resources import PODS, SLOT, Resources
 from moorage.placement.admission.lending import can_borrow, can_outrank, can_start_regardless, outranks_any
+from moorage.placement.admission.sizes import has_memory_for, size_allows
 from moorage.placement.settings import Strategy
 from moorage.placement.state.buckets import FEW
 from moorage.placement.state.groups import GroupState, floor_of
-from moorage.placement.state.neighbours import Conflicts
+from moorage.placement.state.memory import memory_of
+from moorage.placement.state.neighbours import RULE, Conflicts
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.queue import Request
 from moorage.placement.state.search import suits
@@ -52,7 +54,8 @@ class Chooser:
         # A group that requests nothing would pile up with its like on the fullest node, and one that takes turns gains
         # from every bit of room.
         packs = view.settings.placement is Strategy.PACK or self.asked_for_a_node
-        self._spreads = not packs or unknown or request.in_turns or not request.size.without(PODS)
+        has_a_size = request.size.without(PODS) or request.footprint.likely
+        self._spreads = not packs or unknown or request.in_turns or not has_a_size
 
     def best(self) -> Choice | None:
         """Where it is least crowded, and there on room that is spare rather than borrowed."""
@@ -60,6 +63,8 @@ class Chooser:
         if self.conflicts:
             least = min(map(self.conflicts.of, self._suitable), default=0)
             filters.insert(0, lambda name: self.conflicts.of(name) == least)
+        if self.request.least_memory is not None:
+            filters.insert(0, lambda name: self.conflicts.of(name) < RULE and self._has_memory(name))
         limit = FEW if len(self._suitable) <= FEW else SAMPLE
         for wanted in filters:
             if roomy := list(islice(self._roomy(wanted), limit)):
@@ -98,7 +103,20 @@ class Chooser:
         return Choice(node.name, regardless=True) if can_start_regardless(view, group, request, node) else None
 
     def is_allowed(self, name: str) -> bool:
-        return self._allowed(name) and not self._view.ledger.isolation_bars(self._group, name)
+        is_open = self._allowed(name) and not self._view.ledger.isolation_bars(self._group, name)
+        return is_open and size_allows(self._view, self.request, name)
+
+    def _has_memory(self, name: str) -> bool:
+        return has_memory_for(self._view, self.request, name)
+
+    def _expected_use(self, name: str) -> tuple[float, ...]:
+        """Ranks the nodes for a group whose requests say little, so that a large node takes more such groups."""
+        request, node = self.request, self._view.cluster.node_state(name)
+        if not request.is_understated:
+            return ()
+        share = (self._view.load(name) + request.footprint).share_of(node)
+        packs = not self._spreads and self._has_memory(name)
+        return memory_of(node) < request.footprint.most, -share if packs else share
 
     def _roomy(self, wanted: Callable[[str], bool]) -> Iterator[Choice]:
         view, request = self._view, self.request
@@ -157,12 +175,13 @@ class Chooser:
             fill: tuple[float, ...] = (groups, tightness, -free, -left["memory"], -left["cpu"])
         else:
             fill = (tightness, _share(left, request.size.without(PODS)))
-        return self.conflicts.of(name), shunned, moves, wasted, fill, name
+        return self.conflicts.of(name), shunned, moves, wasted, self._expected_use(name), fill, name
 
-    def _load(self, choice: Choice) -> tuple[int, float, str]:
+    def _load(self, choice: Choice) -> tuple[object, ...]:
         node, size = self._view.cluster.node_state(choice.node), self.request.size
         total = self._view.ledger.committed(node) + size
-        return self.conflicts.of(node.name), max(total[name] / (node.pool[name] or 1) for name in size), node.name
+        fullest = max(total[name] / (node.pool[name] or 1) for name in size)
+        return self.conflicts.of(node.name), self._expected_use(node.name), fullest, node.name
 
     def _harm(self, choice: Choice) -> tuple[object, ...]:
         """Least is where nothing is preempted now, and then where the least must be, now or later."""
@@ -195,7 +214,7 @@ def helped_by(view: View, nodes: list[str], wall: float) -> tuple[list[str], int
 
 def _could_take(view: View, group: GroupState, request: Request, name: str, wall: float) -> bool:
     node, spare = view.cluster.node_state(name), view.search.spare.get(name)
-    if spare is None or view.ledger.isolation_bars(group, name):
+    if spare is None or view.ledger.isolation_bars(group, name) or not size_allows(view, request, name):
         return False
     if (
         not request.viable

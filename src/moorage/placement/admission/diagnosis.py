@@ -12,9 +12,9 @@ from moorage.model.pods import Pod
 from moorage.model.resources import PODS, SLOT
 from moorage.model.selectors import ANYWHERE
 from moorage.model.tasks import Task
-from moorage.model.wording import listing, tasks_named
+from moorage.model.wording import learned_size, listing, tasks_named
 from moorage.placement.admission.request import has_node
-from moorage.placement.reasons import Reason, Wait
+from moorage.placement.reasons import UNTIL_MEMORY_IS_FREE, Reason, Wait
 from moorage.placement.state.fit import Cause, Needs, misfit, shortage
 from moorage.placement.state.groups import GroupState
 from moorage.placement.state.neighbours import Skew
@@ -54,12 +54,22 @@ def diagnose(view: View, group: GroupState, request: Request) -> Wait:
     return Wait(Reason.NO_ROOM, f"No suitable node has {room} for {tasks}. {remedy}")
 
 
+def diagnose_size(group: GroupState, request: Request, wait: Wait, is_the_cause: bool) -> Wait:
+    """`wait` is what the requests alone say."""
+    size = learned_size(group.run, request.tasks)
+    if wait.reason is Reason.WAITING_FOR_AUTOSCALER:
+        return Wait(wait.reason, f"{size} No node has room for that. The autoscaler was asked for one.")
+    if not is_the_cause:
+        return wait
+    return Wait(Reason.LEARNED_SIZE, f"{size} The nodes that are large enough are busy. {UNTIL_MEMORY_IS_FREE}")
+
+
 def diagnose_skew(view: View, group: GroupState, request: Request, skew: Skew) -> Wait | None:
     """For a group that a node has room for, where its waiting pod would break a spread constraint."""
     if request.first.constraints.spread and request.viable:
         for name in view.search.with_spare(request.needs, request.size + request.overhead, roomiest_first=True):
             if key := skew.broken_on(name):
-                task = group.task_of[request.first.uid]
+                task = group.task(request.first).pipeline_task
                 cause = f"On the nodes with room, task {task} would break its topology spread constraint on {key}."
                 return Wait(Reason.UNSCHEDULABLE, f"{cause} It starts when other pods end, or relax the constraint.")
     return None

@@ -4,7 +4,7 @@ from moorage.model.pods import Pod, Role
 from moorage.model.resources import PODS, Resources
 from moorage.placement.reconcile import Lack
 from moorage.placement.state.backfill import Reservation, reserve_on
-from moorage.placement.state.durations import expected_duration
+from moorage.placement.state.durations import first_guess
 from moorage.placement.state.groups import GroupState, floor_of, in_turns
 from moorage.placement.state.ledger import Placement
 from moorage.placement.state.node import NodeState
@@ -42,7 +42,8 @@ def can_share(view: View, group: GroupState, request: Request, node: NodeState) 
 
 def passes(view: View, request: Request, reservation: Reservation, wall: float) -> bool:
     """A group passes an older task as a whole, since its later tasks would otherwise be stuck behind that one."""
-    duration = expected_duration(view.cluster, request.first) * len(request.tasks)
+    guess = first_guess(view.cluster, request.first)
+    duration = sum(task.size.seconds or guess for task in request.tasks)
     return reservation.lets_pass(request.size + request.overhead, wall + duration)
 
 

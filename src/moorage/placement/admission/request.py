@@ -35,7 +35,7 @@ def request_of(
     ceiling = quota_ceiling(view.cluster, namespace)
     floor = floor_of(tasks).capped(ceiling) | first.demand
     peak = group.peak(tasks).capped(ceiling) | floor
-    overhead = view.ledger.overhead(namespace)
+    overhead = NOTHING if group.is_lone else view.ledger.overhead(namespace)
     # No autoscaler can help a group whose claim is in use on one node.
     make_do |= needs.in_use != ANYWHERE
     sizes = [(peak, overhead), (floor, overhead), (floor, NOTHING)] if make_do else [(peak, overhead)]

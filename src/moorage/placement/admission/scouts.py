@@ -11,6 +11,7 @@ from moorage.model.selectors import ANYWHERE, HOSTNAME, Requirement, Selector
 from moorage.placement.admission.affinity import scout_affinity
 from moorage.placement.admission.choice import Chooser
 from moorage.placement.admission.reservation import reserved_against
+from moorage.placement.admission.sizes import scouted_memory
 from moorage.placement.backoff import Attempt
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.groups import GroupState
@@ -183,7 +184,8 @@ def _wanted(view: View, group: GroupState, request: Request, avoid: list[str], w
     selector = request.needs.selector & within
     if avoid and not excluded:
         selector &= Selector.of(Requirement(HOSTNAME, "NotIn", tuple(avoid)))
-    requests, tolerations = request.size.without(PODS), common_tolerations(constraints)
+    requests = request.size.without(PODS) | scouted_memory(view, group, request)
+    tolerations = common_tolerations(constraints)
     affinity = scout_affinity(view, group, request)
     repels = (group.isolated, bool(excluded), _needs_a_new_node(view, request))
     shape = _digest(str(requests), selector, tolerations, affinity, repels)

@@ -25,7 +25,7 @@ from moorage.placement.writes import DeleteAnchor, DeletePod, MakeAnchor, Write
 def anchor_overhead(view: View, placement: Placement, node: NodeState, reconcile: Reconcile) -> Resources:
     """The room to count for the group's anchor. Nothing where it has none and may have none for now."""
     group, overhead = placement.group, view.ledger.overhead(placement.namespace)
-    if not node.hostname or group.run.kind == UNKNOWN_KIND or group.run.deleting:
+    if not node.hostname or group.run.kind == UNKNOWN_KIND or group.run.deleting or group.is_lone:
         return NOTHING
     if group.anchor:
         return overhead | (group.anchor.demand + SLOT)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, Resources
 from moorage.model.tasks import Access
+from moorage.placement.node.memory import MemoryTurns, memory_wait
 from moorage.placement.node.obstacles import Obstacles
 from moorage.placement.node.pending import awaited, borrowers, could_borrow, was_just_tried
 from moorage.placement.node.turns import Turn, in_order
@@ -66,6 +67,7 @@ class Handover:
         self._first_to_wait: Turn | None = None
         self._reservation: Reservation | None = None
         self._obstacles = Obstacles(view, node, self.pods, self.winding_down, reconcile)
+        self._memory = MemoryTurns(view.cluster, node, self.pods, reconcile)
         self._waiting = [pod for placement in placements for pod in placement.waiting]
 
         self._unconfirmed = self._take_back_room()
@@ -170,10 +172,12 @@ class Handover:
             self._lend(turn)
         elif wait := self._obstacles.find(placement, pod, turn.exempt):
             self._keep_waiting(placement, wait, Lack.NOTHING if placement.phase is GroupPhase.ANCHORING else Lack.OTHER)
-        elif self._has_room(turn):
-            self._admit(pod)
-        else:
+        elif not self._has_room(turn):
             self._turn_away(turn, placement)
+        elif pod.gated and self._memory.keeps_waiting(turn):
+            self._keep_waiting(placement, memory_wait(placement, pod), Lack.MEMORY)
+        else:
+            self._admit(pod)
 
     def _lend(self, turn: Turn) -> None:
         """A task in no group is nominated where the holds keep it out, or where a later turn would take its room."""
@@ -209,7 +213,7 @@ class Handover:
         fits_without_anchors = turn.exempt and pod.demand.fits(self.free_soon + demand(anchors))
         if fits_without_anchors or (pod.demand.fits(self._node.pool) and not self._tasks()):
             self.crowded_out = self.crowded_out or pod
-        cause = f"Task {placement.group.task_of[pod.uid]} needs {pod.requests or 'a pod slot'} on node {placement.node}"
+        cause = f"Task {placement.group.task(pod).title} needs {pod.requests or 'a pod slot'} on node {placement.node}"
         self._keep_waiting(
             placement, Wait(Reason.WAITING_FOR_TURN, f"{cause}, and starts when other tasks there end."), Lack.ROOM
         )

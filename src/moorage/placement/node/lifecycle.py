@@ -8,11 +8,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from moorage.model.resources import NOTHING, Resources
+from moorage.model.sizes import GUESS, MI
 from moorage.model.tasks import Task
 from moorage.placement.node.anchors import anchor_overhead
 from moorage.placement.node.situation import Situation
 from moorage.placement.pipeline.stages import next_stage
 from moorage.placement.reconcile import Lack, Reconcile
+from moorage.placement.state.footprint import EMPTY, Footprint
 from moorage.placement.state.groups import GroupState, floor_of
 from moorage.placement.state.ledger import Assignment, Placement
 from moorage.placement.state.node import NodeState
@@ -51,7 +53,8 @@ def derive(
     phase = next((phase for holds, phase in TRANSITIONS if holds(situation)), GroupPhase.ACTIVE)
     need, overhead, is_stuck = placement.need, placement.overhead, situation.anchor_is_stuck
     if phase.has(Has.HOLD):
-        return Placement(assignment, group, phase, tasks, need, overhead, lacks, is_stuck)
+        upcoming, learned = _expected(view, group, tasks, node)
+        return Placement(assignment, group, phase, tasks, need, overhead, lacks, is_stuck, upcoming, learned)
     if phase.has(Has.OLD_ANCHOR):
         return Placement(
             assignment, group, phase, tasks, NOTHING, overhead if group.anchor else NOTHING, lacks, is_stuck
@@ -83,3 +86,16 @@ def _need(view: View, assignment: Assignment, group: GroupState, tasks: tuple[Ta
             others = view.ledger.kept_for_others(group)
             need = need.capped({name: most - others[name] for name, most in ceiling.items()})
     return need
+
+
+def _expected(view: View, group: GroupState, tasks: tuple[Task, ...], node: NodeState) -> tuple[Footprint, Resources]:
+    """The footprint of the tasks that have yet to start, and the memory to hold for the sizes of them all."""
+    upcoming = group.footprint(tasks, but=(pod for pod in group.pods if pod.node))
+    whole = group.footprint(tasks) if any(task.size.typical for task in tasks) else EMPTY
+    if whole.is_doubtful_on(node.allocatable["memory"] // MI):
+        return Footprint(ranked=GUESS, cpu=upcoming.cpu), NOTHING
+    learned = Resources({"memory": whole.typical * MI}) & node.allocatable
+    for ceiling in (quota_ceiling(view.cluster, group.run.namespace), view.settings.namespace_hold) if learned else ():
+        others = view.ledger.kept_for_others_with_sizes(group)
+        learned = learned.capped({name: most - others[name] for name, most in ceiling.items()})
+    return upcoming, learned

@@ -1,14 +1,18 @@
 """The rule for waiting, for a group that has a node: it moves when that starts it sooner than waiting would."""
 
+from collections.abc import Iterator
 from itertools import takewhile
 
 from moorage.model.pods import Pod
 from moorage.model.resources import Resources
+from moorage.placement.node.memory import reserve_memory
 from moorage.placement.reconcile import Lack, Reconcile
 from moorage.placement.state.backfill import reserve_on
-from moorage.placement.state.budget import SHARE, deadline, is_spent
+from moorage.placement.state.budget import SHARE, deadline, is_spent, patience_end
+from moorage.placement.state.footprint import EMPTY, Footprint
 from moorage.placement.state.groups import floor_of
 from moorage.placement.state.ledger import Placement
+from moorage.placement.state.memory import memory_of
 from moorage.placement.state.neighbours import RULE, Conflicts, Skew, skew_for_a_new_node
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.phases import GroupPhase
@@ -20,25 +24,63 @@ REATTACH_SECONDS = 20.0
 
 
 def starts_sooner_elsewhere(view: View, placement: Placement, node: NodeState, reconcile: Reconcile) -> bool:
+    """Also where it has turned out to need more memory than its node has, as a retry after an eviction does."""
     group = placement.group
-    if placement.lacks is Lack.NOTHING or not placement.waiting or any(pod.uid in node.pods for pod in group.pods):
+    if not placement.waiting or any(pod.uid in node.pods for pod in group.pods):
         return False
-    first, wall = placement.waiting[0], reconcile.wall
+    footprint = _footprint_to_mind(view, placement, reconcile)
+    has_outgrown = footprint.likely > memory_of(node) and all(pod.gated for pod in placement.waiting)
+    if placement.lacks is Lack.NOTHING and not has_outgrown:
+        return False
+    first = placement.waiting[0]
     skew, spent = skew_for_a_new_node(view, first), is_spent(view.cluster, first, reconcile)
-    # A task whose timeout leaves no time for such a move cannot be on such storage.
-    move = min(REATTACH_SECONDS, SHARE * (deadline(view.cluster, first) - first.created))
     reconcile.poll(first.created)
-    if _is_barred(first, node, skew):
-        # Nothing says for how long, so the wait is expected to last as long again.
-        is_worth_it = reconcile.reached_stamp(first.created + move)
-    else:
-        is_worth_it = placement.lacks is Lack.ROOM and _expected_start(view, placement, node, spent, wall) > wall + move
     # One at a time, or they would all leave for the same spare room.
     leaving = {other.group.id for other in view.ledger.on_node[node.name] if other.phase is GroupPhase.LEAVING}
-    is_its_turn = not leaving or group.id in leaving
-    if not (is_worth_it and is_its_turn and _claims_can_go(view, placement)):
+    if (leaving and group.id not in leaving) or not _claims_can_go(view, placement):
         return False
-    return _has_a_node_to_go_to(view, placement, skew, spent, reconcile)
+
+    def has_memory(other: NodeState) -> bool:
+        return not footprint.likely or (view.load(other.name) + footprint).fits(other)
+
+    if has_outgrown or placement.lacks is Lack.MEMORY:
+        # Only where the queue would see the same tasks, and so would not send it back.
+        if not footprint.likely or placement.tasks != group.tasks:
+            return False
+        others = _nodes_to_go_to(view, placement, skew, False, reconcile)
+        if has_outgrown:
+            return any(memory_of(other) >= footprint.likely for other in others)
+        start = reserve_memory(view.cluster, first, node.pods, node, reconcile.wall).start
+        is_worth_it = start > reconcile.wall + _move_seconds(view, placement) and not view.load(node.name).fits(node)
+        return is_worth_it and any(map(has_memory, others))
+    is_worth_it = _waits_longer_than_a_move(view, placement, node, skew, spent, reconcile)
+    return is_worth_it and any(map(has_memory, _nodes_to_go_to(view, placement, skew, spent, reconcile)))
+
+
+def _footprint_to_mind(view: View, placement: Placement, reconcile: Reconcile) -> Footprint:
+    """Empty once a waiting pod's patience has ended, since the queue may then ignore the sizes too."""
+    if not any(task.size.typical for task in placement.tasks):
+        return EMPTY
+    is_over = any(reconcile.reached_stamp(patience_end(view.cluster, pod)) for pod in placement.group.waiting)
+    return EMPTY if is_over else placement.group.footprint(placement.tasks)
+
+
+def _move_seconds(view: View, placement: Placement) -> float:
+    """A task whose timeout leaves no time for such a move cannot be on such storage."""
+    first = placement.waiting[0]
+    return (
+        0 if placement.group.is_lone else min(REATTACH_SECONDS, SHARE * (deadline(view.cluster, first) - first.created))
+    )
+
+
+def _waits_longer_than_a_move(
+    view: View, placement: Placement, node: NodeState, skew: Skew, spent: bool, reconcile: Reconcile
+) -> bool:
+    first, move, wall = placement.waiting[0], _move_seconds(view, placement), reconcile.wall
+    if _is_barred(first, node, skew):
+        # Nothing says for how long, so the wait is expected to last as long again.
+        return reconcile.reached_stamp(first.created + move)
+    return placement.lacks is Lack.ROOM and _expected_start(view, placement, node, spent, wall) > wall + move
 
 
 def _is_barred(pod: Pod, node: NodeState, skew: Skew) -> bool:
@@ -66,8 +108,10 @@ def _claims_can_go(view: View, placement: Placement) -> bool:
     return True
 
 
-def _has_a_node_to_go_to(view: View, placement: Placement, skew: Skew, spent: bool, reconcile: Reconcile) -> bool:
-    """One that has its peak to spare. With its budget spent, it settles for the room of its largest task."""
+def _nodes_to_go_to(
+    view: View, placement: Placement, skew: Skew, spent: bool, reconcile: Reconcile
+) -> Iterator[NodeState]:
+    """Those that have its peak to spare. With its budget spent, it settles for the room of its largest task."""
     group, first = placement.group, placement.waiting[0]
     needs = view.needs_of(group, placement.tasks, in_use=False)
     size = (floor_of(placement.tasks) if spent else group.peak(placement.tasks)) + view.ledger.overhead(
@@ -87,5 +131,4 @@ def _has_a_node_to_go_to(view: View, placement: Placement, skew: Skew, spent: bo
         may_clash = conflicts.of(name) >= RULE and not settles
         is_open = not (name in barred or may_clash or view.ledger.isolation_bars(group, name))
         if is_open and not _is_barred(first, view.cluster.node_state(name), skew):
-            return True
-    return False
+            yield view.cluster.node_state(name)

@@ -25,7 +25,7 @@ class Obstacles:
         self._pods, self._winding_down = pods, winding_down
 
     def find(self, placement: Placement, pod: Pod, exempt: bool) -> Wait | None:
-        cluster, task = self._view.cluster, placement.group.task_of[pod.uid]
+        cluster, task = self._view.cluster, placement.group.task(pod).title
         for name in pod.claims:
             key = (pod.namespace, name)
             # A claim can be seen to be bound before its volume is seen, which must not cost a pod its room.
@@ -65,7 +65,7 @@ class Obstacles:
         has_had_its_chance = reconcile.lasted(Timer.SPREAD_TURN, wanted_by_older, pod.uid)
         if not has_had_its_chance:
             key = key or wanted_by_older
-        task = placement.group.task_of[pod.uid]
+        task = placement.group.task(pod).title
         if not key and placement.phase.has(Has.OPEN_GATES):
             return None
         if not key:

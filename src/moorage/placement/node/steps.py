@@ -166,9 +166,9 @@ class _Steps:
             if pod not in able:
                 why = self._view.why_not(group, task, node) or "does not suit an earlier task"
                 return Wait(
-                    Reason.MOVING, f"Node {node.name} {why}. Task {task.name} moves once running tasks have ended."
+                    Reason.MOVING, f"Node {node.name} {why}. Task {task.title} moves once running tasks have ended."
                 )
             if pod.refused and pod.uid in node.pods:
-                said = f"The scheduler has not placed task {task.name} on node {node.name}: {scheduler_said(pod)}"
+                said = f"The scheduler has not placed task {task.title} on node {node.name}: {scheduler_said(pod)}"
                 return Wait(Reason.UNSCHEDULABLE, f"{said} If that lasts, another node is tried.")
         return self._handover.waits.get(group.id)

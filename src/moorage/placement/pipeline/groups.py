@@ -16,7 +16,7 @@ class Group(Struct, frozen=True):
 
 
 def groups_of(graph: Graph, mode: Mode) -> tuple[Group, ...]:
-    """The groups, in the order of their first tasks."""
+    """The groups, in the order of their first tasks. Those of lone tasks come last."""
     tasks = [task for task in graph.order if task.pods > 0]
     if mode is Mode.DISABLED or not tasks:
         return ()
@@ -44,4 +44,4 @@ def _connected_by_claims(tasks: Sequence[Task]) -> list[list[Task]]:
     connected: dict[str, list[Task]] = {}
     for task, names in tied:
         connected.setdefault(leader(names[0]), []).append(task)
-    return list(connected.values())
+    return [*connected.values(), *([task] for task in tasks if task.lone)]

@@ -9,13 +9,13 @@ a fixed effort, and beyond that the result is an upper bound, marked as such.
 """
 
 import heapq
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 
 from msgspec import Struct
 
-from moorage.model.resources import PODS, SLOT, Resources
-from moorage.model.tasks import Access
+from moorage.model.resources import SLOT, Resources
+from moorage.model.tasks import Access, Task
 from moorage.placement.pipeline.antichain import Antichain
 from moorage.placement.pipeline.graph import Graph, members
 
@@ -32,7 +32,11 @@ class Peak(Struct, frozen=True):
     """False for an upper bound, whose `tasks` include some that share a ReadWriteOncePod claim."""
 
 
-def peak(graph: Graph, pods: Mapping[str, int]) -> Peak:
+def _demand(task: Task) -> Resources:
+    return task.requests + SLOT
+
+
+def peak(graph: Graph, pods: Mapping[str, int], weigh: Callable[[Task], Resources] = _demand) -> Peak:
     """The peak of the named tasks, each with so many unfinished pods. Tasks that are not named still order them."""
     weights: dict[str, list[int]] = {}
     sharers: dict[str, int] = {}
@@ -46,7 +50,7 @@ def peak(graph: Graph, pods: Mapping[str, int]) -> Peak:
             if claim.access is Access.ONE_POD:
                 sharers[claim.name] = sharers.get(claim.name, 0) | 1 << i
                 count = 1
-        for resource, amount in (*task.requests.items(), (PODS, SLOT[PODS])):
+        for resource, amount in weigh(task).items():
             if resource not in weights:
                 weights[resource] = [0] * len(graph.order)
             weights[resource][i] = amount * count

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from moorage.model.pods import Pod, Role
 from moorage.model.runs import RunRecord
+from moorage.model.sizes import HEADROOM, UNKNOWN
 from moorage.model.times import format_duration
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.cluster import Cluster
@@ -16,6 +17,8 @@ from moorage.placement.state.cluster import Cluster
 SHARE = 0.1
 """Of the time that a run has left. Nothing says how much of that it needs to run, so Moorage takes little. A tenth of
 Tekton's default hour is still enough for an autoscaler to bring a node."""
+SHARE_OF_SLACK = 0.5
+"""Of the time that a run's timeouts leave beside the longest that it has taken. The rest is for a slower run."""
 DEFAULT_TIMEOUT = 3600.0
 """Tekton's. It stands in where there is none."""
 
@@ -26,28 +29,51 @@ def is_spent(cluster: Cluster, pod: Pod, reconcile: Reconcile) -> bool:
 
 
 def budget_end(cluster: Cluster, pod: Pod) -> float:
+    return _ends(cluster, pod)[0]
+
+
+def patience_end(cluster: Cluster, pod: Pod) -> float:
+    """Until when it may wait for a learned size. Going on is then expected to get a task evicted, so where the run's
+    history shows more slack than its budget, that is used too."""
+    return _ends(cluster, pod)[1]
+
+
+def _ends(cluster: Cluster, pod: Pod) -> tuple[float, float]:
     """A TaskRun and a child pipeline have timeouts of their own, and each has its share of those."""
-    known = cluster.budget_ends.setdefault(cluster.root_of(pod.owner), {})
-    end = math.inf
+    root = cluster.root_of(pod.owner)
+    known = cluster.budget_ends.setdefault(root, {})
+    budget = patience = math.inf
     for run in cluster.lineage(pod.owner):
         if run.timeout or not run.parent:
             if run.uid not in known:
-                known[run.uid] = _end_for(cluster, run)
-            end = min(end, known[run.uid])
-    return end if end < math.inf else pod.created + SHARE * DEFAULT_TIMEOUT
+                known[run.uid] = _ends_for(cluster, run, _time_needed(cluster, root, run.uid))
+            budget, patience = min(budget, known[run.uid][0]), min(patience, known[run.uid][1])
+    if budget == math.inf:
+        budget = patience = pod.created + SHARE * DEFAULT_TIMEOUT
+    return budget, patience
 
 
-def _end_for(cluster: Cluster, run: RunRecord) -> float:
+def _time_needed(cluster: Cluster, root: str, uid: str) -> float:
+    expected = cluster.expected.get(root)
+    if expected is None:
+        return 0
+    return expected.seconds if uid == root else expected.sizes.get(uid, UNKNOWN).longest
+
+
+def _ends_for(cluster: Cluster, run: RunRecord, needed: float) -> tuple[float, float]:
     """Waits that overlap count once."""
     waited, counted_until = 0.0, run.started
     for began, ended in sorted(_waits(cluster, run.uid)):
         began = max(began, counted_until)
         if ended == math.inf:
             left = (run.started or began) + run.timeout - began if run.timeout else DEFAULT_TIMEOUT
-            return began + SHARE * left - waited
+            slack = left + waited - (HEADROOM * needed if run.timeout else 0)
+            share = began + SHARE * left - waited
+            patience = began + SHARE_OF_SLACK * slack - waited if needed else share
+            return min(share, patience), patience
         waited += max(ended - began, 0)
         counted_until = max(counted_until, ended)
-    return math.inf
+    return math.inf, math.inf
 
 
 def _waits(cluster: Cluster, uid: str, depth: int = 0) -> Iterator[tuple[float, float]]:

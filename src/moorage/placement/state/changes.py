@@ -16,6 +16,8 @@ class Changes:
         self.runs: dict[str, None] = {}
         self.rooms: dict[str, None] = {}
         """Nodes whose pods or groups changed."""
+        self.usage: dict[str, None] = {}
+        """Nodes on which a task was measured."""
         self.nodes: dict[str, None] = {}
         self.claims: dict[ClaimKey, None] = {}
         self.claim_lines: dict[ClaimKey, None] = {}

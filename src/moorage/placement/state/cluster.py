@@ -1,7 +1,8 @@
 """One view of the cluster, fed by watches. It indexes what it is given, and notes what each change touches."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,19 +15,30 @@ from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, Resources
 from moorage.model.runs import PIPELINE_RUN, RunRecord
 from moorage.model.selectors import Selector
+from moorage.model.sizes import UNKNOWN, History, Size, Usage
 from moorage.model.storage import Capacity, ClaimKey, StorageClass, Volume, VolumeClaim
 from moorage.model.tasks import Access, Mode
 from moorage.model.tenants import LimitRange, Namespace, Quota, Reach
-from moorage.placement.settings import Policy
+from moorage.placement.settings import Policy, Settings
 from moorage.placement.state.changes import Changes, Shape
 from moorage.placement.state.index import Index, K, V
 from moorage.placement.state.node import NodeState
 
 Storage = VolumeClaim | Volume | StorageClass | Capacity
-Item = Pod | Node | DeviceClass | RunRecord | Storage | Namespace | Quota | LimitRange | Autoscaler | Verdict
+Tenancy = Namespace | Quota | LimitRange
+Item = Pod | Node | DeviceClass | RunRecord | Storage | Tenancy | Autoscaler | Verdict | History
 
 PLENTY = 1000 * 1000
 """A thousand devices."""
+
+
+class Expected(NamedTuple):
+    """What a run goes by."""
+
+    sizes: Mapping[str, Size]
+    """By TaskRun."""
+    seconds: float
+    """The longest that the rest of it has taken. 0 where that is not known."""
 
 
 class Cluster:
@@ -38,10 +50,16 @@ class Cluster:
         """How often they have all come back."""
         self.stale_runs: set[str] = set()
         """Runs whose tracked state is out of date."""
-        self.budget_ends: dict[str, dict[str, float]] = {}
+        self.budget_ends: dict[str, dict[str, tuple[float, float]]] = {}
         """By outermost run and by part, as far as they have been worked out since that run last changed."""
         self.deleted_waits: dict[str, tuple[float, float]] = {}
         """By TaskRun, from when to when its deleted pod had no node."""
+        self.histories: Index[str, History] = Index()
+        """By namespace and name."""
+        self.expected: dict[str, Expected] = {}
+        """By outermost run, for those that use sizes."""
+        self.usage: dict[str, Usage] = {}
+        """By the UID of a running task pod."""
         self.newest_stamp = 0.0
         """When the API server last made a pod, by its own clock."""
         self.nodes: dict[str, NodeState] = {}
@@ -169,6 +187,30 @@ class Cluster:
             yield record
             uid = record.parent
 
+    def task_pods(self, uid: str, depth: int = 0) -> Iterator[Pod]:
+        """Those of a run and of all its parts, ended ones too."""
+        yield from (pod for pod in self.owned_pods[uid] if pod.role is Role.TASK)
+        for part in self.parts[uid] if depth < 32 else ():
+            yield from self.task_pods(part.uid, depth + 1)
+
+    def is_selected(self, settings: Settings, namespace: str) -> bool:
+        known = self.namespaces.get(namespace)
+        return settings.namespaces.matches(known.labels if known else {})
+
+    def uses_sizes(self, pod: Pod) -> bool:
+        return self.root_of(pod.owner) in self.expected
+
+    def size_of(self, pod: Pod) -> Size:
+        expected = self.expected.get(self.root_of(pod.owner))
+        return expected.sizes.get(pod.owner, UNKNOWN) if expected else UNKNOWN
+
+    def note_usage(self, pod: Pod, usage: Usage) -> None:
+        self.usage[pod.uid] = usage
+        self.changes.usage[pod.node] = None
+
+    def forget_usage(self, uid: str) -> None:
+        self.usage.pop(uid, None)
+
     def assistants_in(self, root: str) -> list[Pod]:
         """Those of a run and of its child pipelines."""
         if not self.assistants or root not in self.runs:
@@ -244,6 +286,9 @@ class Cluster:
                     self.touch_run(task_run.uid)
             case LimitRange():
                 self.limit_ranges.set(item.namespace, item.name, item, present)
+            case History():
+                if present or self.histories.ids(item.namespace).get(item.name) == item:
+                    self.histories.set(item.namespace, item.name, item, present)
             case Autoscaler():
                 self._set_autoscaler(item, present)
             case DeviceClass():

@@ -9,8 +9,16 @@ FIRST_GUESS = 0.05
 
 
 def expected_duration(cluster: Cluster, pod: Pod, ran: float = 0) -> float:
-    """A guess. Most tasks are short and a few are very long, so one that has run for long will run as long again."""
-    return max(FIRST_GUESS * time_allowed(cluster, pod), 2 * ran)
+    """Learned, or else a guess. Most tasks are short and a few are very long, so one that has run for longer than
+    expected will run as long again."""
+    size = cluster.size_of(pod)
+    if not size.seconds:
+        return max(first_guess(cluster, pod), 2 * ran)
+    return next((seconds for seconds in (size.seconds, size.longest) if ran < seconds), 2 * ran)
+
+
+def first_guess(cluster: Cluster, pod: Pod) -> float:
+    return FIRST_GUESS * time_allowed(cluster, pod)
 
 
 def expected_end(cluster: Cluster, pod: Pod, wall: float) -> float:

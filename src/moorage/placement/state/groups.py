@@ -8,10 +8,12 @@ from dataclasses import dataclass, field, replace
 from moorage.model.pods import Pod
 from moorage.model.resources import NOTHING, SLOT, Resources
 from moorage.model.runs import RunRecord
+from moorage.model.sizes import Size
 from moorage.model.tasks import Mode, Task
 from moorage.placement.pipeline.graph import Graph
 from moorage.placement.pipeline.groups import groups_of
 from moorage.placement.pipeline.peak import peak
+from moorage.placement.state.footprint import EMPTY, Footprint, footprint_of
 from moorage.placement.state.node import NodeState
 
 Order = tuple[int, float, int, str]
@@ -28,6 +30,7 @@ class Layout:
         self.graph = Graph(tasks)
         self.groups = groups_of(self.graph, mode)
         self._peaks: dict[tuple[tuple[str, int], ...], Resources] = {}
+        self._footprints: dict[tuple[tuple[str, int], ...], Footprint] = {}
 
     def peak(self, pods: Mapping[str, int]) -> Resources:
         key = tuple(item for item in pods.items() if item[1] > 0)
@@ -36,6 +39,14 @@ class Layout:
                 self._peaks.clear()
             self._peaks[key] = peak(self.graph, dict(key)).resources if key else NOTHING
         return self._peaks[key]
+
+    def footprint(self, pods: Mapping[str, int]) -> Footprint:
+        key = tuple(item for item in pods.items() if item[1] > 0)
+        if key not in self._footprints:
+            if len(self._footprints) > 32:
+                self._footprints.clear()
+            self._footprints[key] = footprint_of(self.graph, dict(key)) if key else EMPTY
+        return self._footprints[key]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -97,6 +108,15 @@ class GroupState:
     def peak(self, tasks: Iterable[Task]) -> Resources:
         return self.layout.peak({task.name: self.left.get(task.name, 0) for task in tasks})
 
+    def footprint(self, tasks: Iterable[Task], but: Iterable[Pod] = ()) -> Footprint:
+        begun = Counter(self.task_of.get(pod.uid) for pod in but)
+        return self.layout.footprint({task.name: self.left.get(task.name, 0) - begun[task.name] for task in tasks})
+
+    @property
+    def is_lone(self) -> bool:
+        """Whether it is one pod with no claim to keep anywhere, so that it needs no anchor and moves at no cost."""
+        return any(task.lone for task in self.tasks[:1])
+
     def task(self, pod: Pod) -> Task:
         return self.layout.graph.tasks[self.task_of[pod.uid]]
 
@@ -155,5 +175,7 @@ class RunState:
     layout: Layout | None = None
     counted: set[str] = field(default_factory=set)
     folders: dict[str, str] = field(default_factory=dict)
+    learned: Mapping[str, Size] = field(default_factory=dict)
+    """By task. A run keeps the first sizes that it gets."""
     refusal: str = ""
     """Why it is too costly to predict."""

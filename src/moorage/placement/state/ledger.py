@@ -16,6 +16,7 @@ from moorage.model.storage import ClaimKey
 from moorage.model.tasks import Access, Mode, Task
 from moorage.placement.reconcile import Lack
 from moorage.placement.state.cluster import Cluster
+from moorage.placement.state.footprint import EMPTY, Footprint
 from moorage.placement.state.groups import GroupState, in_turns
 from moorage.placement.state.index import Index
 from moorage.placement.state.node import NodeState
@@ -51,14 +52,22 @@ class Placement:
     lacks: Lack = Lack.NOTHING
     """Why the node's last reconcile kept a pod of it waiting."""
     anchor_is_stuck: bool = False
+    upcoming: Footprint = EMPTY
+    """Of those of its tasks here that have not started."""
+    learned: Resources = NOTHING
+    """The memory that is kept for the group's learned sizes. It includes that of `need`, and no request counts it."""
 
     def is_like(self, other: "Placement") -> bool:
         return _fields(self) == _fields(other)
 
     @property
     def held(self) -> Resources:
-        """The part of its need that other pods are kept from."""
-        return self.need if self.group.run.holds else NOTHING
+        """The room that other pods are kept from."""
+        return self.room if self.group.run.holds else NOTHING
+
+    @property
+    def room(self) -> Resources:
+        return self.need | self.learned if self.learned else self.need
 
     @property
     def node(self) -> str:
@@ -91,6 +100,8 @@ class Placement:
 
 
 _fields = attrgetter(*(field.name for field in fields(Placement)))
+_need, _room = attrgetter("need"), attrgetter("room")
+_what_others_see = attrgetter("need", "overhead", "lacks", "upcoming", "learned")
 
 
 class Ledger:
@@ -110,6 +121,7 @@ class Ledger:
         """Those with a task that minds its neighbours, by group."""
         self._cluster = cluster
         self._kept: dict[str, Resources] = {}
+        self._kept_with_sizes: dict[str, Resources] = {}
 
     def put(self, placement: Placement) -> None:
         old = self.placements.get(placement.group.id)
@@ -146,12 +158,13 @@ class Ledger:
             for claim in {claim for pod in each.group.waiting for claim in pod.claims}:
                 self.waiting_for.set((namespace, claim), id, placement, each is new)
 
-        need_before, need = (each.need if each else NOTHING for each in (old, new))
-        if need != need_before:
-            if kept := self._kept.pop(namespace, NOTHING) - need_before + need:
-                self._kept[namespace] = kept
-            changes.kept[namespace] = None
-        before, after = (each and (each.need, each.overhead, each.lacks) for each in (old, new))
+        for totals, part in ((self._kept, _need), (self._kept_with_sizes, _room)):
+            kept_before, kept_now = (part(each) if each else NOTHING for each in (old, new))
+            if kept_now != kept_before:
+                if kept := totals.pop(namespace, NOTHING) - kept_before + kept_now:
+                    totals[namespace] = kept
+                changes.kept[namespace] = None
+        before, after = (each and _what_others_see(each) for each in (old, new))
         if before != after:
             changes.rooms[placement.node] = None
 
@@ -164,6 +177,10 @@ class Ledger:
         """The room that is kept for the other groups of its namespace."""
         own = self.placements.get(group.id)
         return self._kept.get(group.run.namespace, NOTHING) - (own.need if own else NOTHING)
+
+    def kept_for_others_with_sizes(self, group: GroupState) -> Resources:
+        own = self.placements.get(group.id)
+        return self._kept_with_sizes.get(group.run.namespace, NOTHING) - (own.room if own else NOTHING)
 
     def wanted_on(self, claim: ClaimKey, but_group: str = "", but_pods: Container[Pod | None] = ()) -> dict[str, str]:
         """The nodes on which a claim is in use or about to be, each with one who uses it there."""

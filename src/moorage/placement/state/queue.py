@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from moorage.model.pods import Pod
 from moorage.model.resources import NOTHING, Resources
+from moorage.model.sizes import MI
 from moorage.model.storage import ClaimKey
 from moorage.model.tasks import Task
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.fit import Needs
+from moorage.placement.state.footprint import EMPTY, Footprint
 from moorage.placement.state.groups import GroupState, Turn, turn_of
 from moorage.placement.state.index import Index
 from moorage.placement.state.ledger import Ledger
@@ -42,6 +44,14 @@ class Request:
     """Whether the scheduler has found no node for the group's scout."""
     devices: Resources = NOTHING
     """The part of its size that a DeviceClass backs, which only the scheduler can count."""
+    footprint: Footprint = EMPTY
+    least_memory: int | None = None
+    """The Mi that a node must have for its learned sizes. None where those rule out no node."""
+
+    @property
+    def is_understated(self) -> bool:
+        """Whether its requests say too little of what it will use to rank nodes by them."""
+        return bool(self.footprint.likely) or self.footprint.ranked * MI > self.size["memory"]
 
     @property
     def claims(self) -> list[str]:
@@ -83,6 +93,10 @@ class WaitingGroup:
     @property
     def viable(self) -> bool:
         return self.request is not None and self.request.viable
+
+    @property
+    def minds_sizes(self) -> bool:
+        return self.request is not None and self.request.least_memory is not None
 
 
 class Queue:

@@ -13,10 +13,16 @@ from moorage.placement.state.groups import GroupState, Layout, RunState, group_i
 
 class Progress:
     def __init__(
-        self, cluster: Cluster, state: RunState, layout: Layout, task_of: dict[str, str], named: list[tuple[str, str]]
+        self,
+        cluster: Cluster,
+        state: RunState,
+        layout: Layout,
+        task_of: dict[str, str],
+        named: list[tuple[str, str]],
+        assistants: list[Pod],
     ) -> None:
         self._state, self._layout = state, layout
-        self._assistants = sent_assistants(cluster, state.run.uid)
+        self._assistants = assistants
         self._pods: dict[str, list[Pod]] = {}
         self._ended: dict[str, float] = {}
         self._open: dict[str, str] = {}
@@ -41,7 +47,7 @@ class Progress:
                 self._unplaced.add(name)
         self._over_quota = {task_of[part.uid] for part in state.parts if part.over_quota}
         passed = behind | self._closed(cluster, named)
-        self._left = {
+        self.left = {
             task.name: unfinished[task.name] if task.name in passed else task.pods - finished[task.name]
             for task in layout.graph.order
         }
@@ -54,9 +60,9 @@ class Progress:
 
     def _is_upcoming(self, task: Task) -> bool:
         tried = sum(bool(pod.node or pod.refused) for pod in self._pods.get(task.name, ()) if pod.uid in self._open)
-        if self._left[task.name] <= tried or task.name in self._over_quota:
+        if self.left[task.name] <= tried or task.name in self._over_quota:
             return False
-        return not any(self._left[name] > 0 for name in task.after)
+        return not any(self.left[name] > 0 for name in task.after)
 
     def _behind(self, started: set[str]) -> set[str]:
         """Tasks before one that has started. They are over, whatever a cache that lags says of them."""
@@ -86,7 +92,7 @@ class Progress:
         id = group_id(run.uid, group.tasks[0].name)
         anchor = next((pod for pod in self._state.anchors if pod.group == id), None)
         pods = sorted((pod for task in group.tasks for pod in self._pods.get(task.name, ())), key=_age)
-        tasks = tuple(task for task in group.tasks if self._left[task.name] > 0)
+        tasks = tuple(task for task in group.tasks if self.left[task.name] > 0)
         # One that is deleted is made again. So it is left to Tekton once the group is done.
         assistant = next((pod for pod in self._assistants if pod.group == id and tasks), None)
         model = pods[-1] if pods else anchor or assistant
@@ -101,7 +107,7 @@ class Progress:
             isolated=self._layout.mode is Mode.ISOLATE,
             layout=self._layout,
             tasks=tasks,
-            left={task.name: self._left[task.name] for task in tasks},
+            left={task.name: self.left[task.name] for task in tasks},
             pods=live,
             task_of={pod.uid: self._open[pod.uid] for pod in live if pod.uid in self._open},
             model=model,

@@ -9,10 +9,19 @@ from msgspec import structs
 from moorage.model.assistant import assistant_name, claim_of_assistant
 from moorage.model.pods import Pod, Role
 from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
+from moorage.model.sizes import UNKNOWN, Size, Sizing
 from moorage.model.tasks import Access, Claim, Mode, Run
 from moorage.placement.settings import Settings
-from moorage.placement.state.cluster import Cluster
+from moorage.placement.state.cluster import Cluster, Expected
 from moorage.placement.state.groups import UNKNOWN_KIND, Layout, RunState
+from moorage.placement.state.learned import (
+    after_attempts,
+    learned_for,
+    task_name,
+    time_needed,
+    with_lone_tasks,
+    with_sizes,
+)
 from moorage.placement.state.remaining import Progress, sent_assistants
 from moorage.placement.state.revise import mispredicted, revise
 
@@ -37,10 +46,16 @@ Predictor = Callable[[RunRecord], Prediction]
 
 def mode_of(cluster: Cluster, settings: Settings, namespace: str, asked: str) -> Mode:
     """`asked` is the run's annotation."""
-    known = cluster.namespaces.get(namespace)
-    if not settings.namespaces.matches(known.labels if known else {}):
+    if not cluster.is_selected(settings, namespace):
         return Mode.DISABLED
     return Mode(asked) if asked in tuple(Mode) else cluster.policy.followed or settings.mode
+
+
+def sizing_of(cluster: Cluster, settings: Settings, run: RunRecord) -> Sizing:
+    """For an outermost run."""
+    if mode_of(cluster, settings, run.namespace, run.mode) is Mode.DISABLED:
+        return Sizing.OFF
+    return settings.sizes.within(run.sizing)
 
 
 class Runs:
@@ -58,6 +73,16 @@ class Runs:
     def mode_of(self, namespace: str, asked: str) -> Mode:
         return mode_of(self._cluster, self._settings, namespace, asked)
 
+    def size_of_new_pod(self, task_run: str, pipeline_run: str, pipeline_task: str) -> Size:
+        """For the webhook, which may not have seen the pod's TaskRun yet. The first two are UIDs."""
+        cluster = self._cluster
+        nearest = pipeline_run or task_run
+        run = cluster.runs.get(cluster.root_of(nearest))
+        if run is None or sizing_of(cluster, self._settings, run) is not Sizing.USE:
+            return UNKNOWN
+        name = "/".join(filter(None, (task_name(cluster, nearest), pipeline_run and pipeline_task)))
+        return after_attempts(learned_for(cluster, run).get(name, UNKNOWN), cluster.owned_pods[task_run])
+
     def state(self, root: str) -> RunState | None:
         """None where nothing is left of the run."""
         if root in self._cluster.stale_runs or root not in self._states:
@@ -72,6 +97,7 @@ class Runs:
 
     def forget(self, root: str) -> None:
         self._cluster.stale_runs.discard(root)
+        self._cluster.expected.pop(root, None)
         self._states.pop(root, None)
         self._arrival.pop(root, None)
 
@@ -95,11 +121,11 @@ class Runs:
         if mode is Mode.WORKSPACES and self._settings.take_over and _has_one_assistant(record, parts):
             mode = Mode.PIPELINERUNS
         state = RunState(record, mode, live, anchors, parts, ungrouped=live)
-        is_anchored = anchors or sent_assistants(cluster, root)
-        begun = is_anchored or any(not pod.steered for pod in pods) or any(part.over_quota for part in parts)
+        assistants = sent_assistants(cluster, root)
+        begun = anchors or assistants or any(not pod.steered for pod in pods) or any(part.over_quota for part in parts)
         if mode is not Mode.DISABLED and begun and (live or not record.done):
             state.folders = self._folders(root, pods)
-            self._plan(state, named)
+            self._plan(state, named, assistants)
         return state
 
     def _folders(self, root: str, pods: list[Pod]) -> dict[str, str]:
@@ -118,7 +144,7 @@ class Runs:
             if part.kind == PIPELINE_RUN and depth < 32:
                 yield from self._walk(part.uid, name + "/", depth + 1)
 
-    def _plan(self, state: RunState, named: list[tuple[str, str]]) -> None:
+    def _plan(self, state: RunState, named: list[tuple[str, str]], assistants: list[Pod]) -> None:
         run, cluster = state.run, self._cluster
         is_pipeline = run.kind == PIPELINE_RUN
         prediction, missed, pending, state.refusal = self._predict(run) if is_pipeline else Prediction.empty(run)
@@ -142,12 +168,25 @@ class Runs:
         tasks, task_of = revise(tasks, real, claim_named)
         # A TaskRun by itself has nothing to be kept with but its claims.
         mode = state.mode if is_pipeline else Mode.WORKSPACES
+        uses_sizes = sizing_of(cluster, self._settings, run) is Sizing.USE
+        if uses_sizes:
+            state.learned = (before.learned if before else {}) or learned_for(cluster, run)
+            tasks = with_sizes(cluster, run, state.learned, tasks, task_of)
+        if not mode.whole_run:
+            tasks, task_of = with_lone_tasks(cluster, tasks, task_of)
         same = before and before.layout and (before.layout.tasks, before.layout.mode) == (tasks, mode)
         state.layout = layout = before.layout if before and before.layout and same else Layout(tasks, mode)
         if run.uid not in self._arrival:
             self._arrivals += 1
             self._arrival[run.uid] = self._arrivals
-        progress = Progress(cluster, state, layout, task_of, named)
+        progress = Progress(cluster, state, layout, task_of, named, assistants)
+        cluster.expected.pop(run.uid, None)
+        cluster.budget_ends.pop(run.uid, None)
+        if uses_sizes:
+            sizes = {uid: layout.graph.tasks[name].size for uid, name in task_of.items()}
+            # Without a prediction, the tasks that have no pod yet are not known.
+            is_known = state.learned and (prediction.tasks or not is_pipeline)
+            cluster.expected[run.uid] = Expected(sizes, time_needed(layout.graph, progress.left) if is_known else 0)
         unsure = missed or run.kind == UNKNOWN_KIND
         states = (progress.of(group, self._arrival[run.uid], unsure) for group in layout.groups)
         state.groups = [replace(group, predicting=True) if pending else group for group in states if group]

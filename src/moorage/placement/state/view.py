@@ -13,6 +13,7 @@ from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.fit import Cause, Needs, misfit
 from moorage.placement.state.groups import UNKNOWN_KIND, GroupState
 from moorage.placement.state.ledger import Ledger, Placement
+from moorage.placement.state.load import Load, load_of
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.queue import Queue
 from moorage.placement.state.runs import mode_of
@@ -41,13 +42,26 @@ class View:
         """By node, `Reconcile.promised` of its last reconcile."""
         self.unanswered_anchors: set[str] = set()
         """The groups whose anchor may exist, though it has not been seen."""
+        self._loads: dict[str, Load] = {}
 
     def count_room(self, node: NodeState) -> Resources:
         """Brings the search up to date with the node, and returns its spare room."""
         spare, placements = self.ledger.spare(node), self.ledger.on_node[node.name]
         is_contended = any(placement.lacks is Lack.ROOM for placement in placements)
         self.search.set_room(node, spare, is_busy=bool(placements or node.pods), is_contended=is_contended)
+        self._loads.pop(node.name, None)
         return spare
+
+    def load(self, name: str) -> Load:
+        """As of the last count of that node's room."""
+        if name not in self._loads:
+            self._loads[name] = load_of(self.cluster, self.cluster.node_state(name), self.ledger.on_node[name])
+        return self._loads[name]
+
+    def has_new_load(self, name: str) -> bool:
+        """After a task there was measured. Most readings change nothing that anybody has asked about."""
+        before = self._loads.pop(name, None)
+        return before is not None and before != self.load(name)
 
     def is_placed_by_others(self, pod: Pod) -> bool:
         """Whether it is a task of a run that is not Moorage's, which none of Moorage's rules may delay."""
