@@ -21,6 +21,7 @@ controller: {}
 #  takeOver: true
 #  namespaceSelector: moorage.dev/enabled=true
 #  idleHold: 10m
+#  sizes: observe
 # More arguments for `moorage controller`, and variables in the form of a container's `env`.
 extraArgs: []
 extraEnv: []

@@ -43,14 +43,14 @@ groups:
           summary: Runs wait for something that other tasks' ends will not bring ({{ $labels.reason }}).
           description: Find them with moorage status -A, and the remedy with moorage explain.
       - alert: MoorageNamespaceStarved
-        expr: max by (run_namespace) (moorage_longest_wait_seconds{reason=~"NoRoom|WaitingForTurn|WaitingForAutoscaler|Isolated"}) > 1800 and on () sum(increase(moorage_placements_total[15m])) > 0
+        expr: max by (run_namespace) (moorage_longest_wait_seconds{reason=~"NoRoom|WaitingForTurn|WaitingForAutoscaler|Isolated|LearnedSize"}) > 1800 and on () sum(increase(moorage_placements_total[15m])) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: A run in {{ $labels.run_namespace }} has waited for room for half an hour, while others were placed.
           description: Run moorage status in that namespace. Look for runs of higher priority, and for namespaces that hold much room.
       - alert: MoorageShortOfRoom
-        expr: sum(moorage_waiting_groups{reason=~"NoRoom|WaitingForTurn|WaitingForAutoscaler|Isolated"}) > 0
+        expr: sum(moorage_waiting_groups{reason=~"NoRoom|WaitingForTurn|WaitingForAutoscaler|Isolated|LearnedSize"}) > 0
         for: 1h
         labels: {severity: info}
         annotations:

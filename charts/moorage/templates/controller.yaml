@@ -86,6 +86,9 @@ spec:
             {{- range $name, $value := .Values.controller }}
             {{- if not (kindIs "bool" $value) }}
             - {{ printf "--%s=%v" (kebabcase $name) $value | quote }}
+            {{- else if eq $name "sizes" }}
+            {{- /* YAML reads a bare `off` as false. */}}
+            - --sizes=off
             {{- else if $value }}
             - --{{ kebabcase $name }}
             {{- end }}

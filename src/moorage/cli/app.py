@@ -11,7 +11,7 @@ import typer
 from moorage.cli.completion import VARIABLE, completion
 from moorage.cli.controller import controller
 from moorage.cli.manifests import manifests
-from moorage.cli.operate.commands import audit, doctor, explain, release, status
+from moorage.cli.operate.commands import audit, doctor, explain, release, sizes, status
 from moorage.cli.output import warn
 from moorage.cli.plan.command import plan
 from moorage.cli.trial.command import try_
@@ -27,7 +27,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 app.command("try")(try_)
-for command in (plan, audit, doctor, manifests, status, explain, release, controller, watchdog, completion):
+for command in (plan, audit, doctor, manifests, status, explain, sizes, release, controller, watchdog, completion):
     app.command()(command)
 
 

@@ -48,6 +48,9 @@ class Metrics:
         self.decision_seconds = histogram("decision_seconds", "Time to decide on one group or node.", _FAST, "kind")
         self.usage_requests = counter("usage_requests", "Requests to the metrics API.", "outcome")
         self._task_sizes = counter("task_sizes", "Ended task pods, by how they kept to their size.", "outcome")
+        # A series that first appears with its first count would show no increase.
+        for outcome in ("within", "exceeded"):
+            self._task_sizes.labels(outcome)
         self._missed_pods = counter("missed_pods", "Task pods that the webhook should have gated, and did not.")
         mirror.on_new_pod = self._count_missed
         self._wait_seconds = histogram("wait_seconds", "A group's whole wait for a node, for any reasons.", _WAITS)

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from moorage.kube import histories
 from moorage.kube.client import Client
 from moorage.kube.paths import path, path_of
 from moorage.model.errors import Manifest, MoorageError
@@ -22,6 +23,7 @@ from moorage.sandbox.nodes import Nodes
 from moorage.sandbox.plane import START_SECONDS, ControlPlane
 from moorage.sandbox.standin import StandIn
 from moorage.sandbox.standin.install import NAMESPACE as TEKTON_NAMESPACE
+from moorage.sandbox.usage import metrics_definition
 from moorage.sandbox.view import View
 from moorage.sandbox.volumes import Volumes
 
@@ -67,8 +69,10 @@ class Sandbox:
     async def start(
         cls, binaries: Path, *, tekton: Callable[[ControlPlane], Tekton] = stand_in, scheduler_lease: bool = True
     ) -> AsyncIterator["Sandbox"]:
-        def install(plane: ControlPlane) -> Awaitable[None]:
-            return tekton(plane).install()
+        async def install(plane: ControlPlane) -> None:
+            for kind in (histories.definition(), metrics_definition()):
+                await plane.client.create(kind)
+            await tekton(plane).install()
 
         async with ControlPlane.start(binaries, scheduler_lease=scheduler_lease, prepare=install) as plane:
             sandbox = cls(plane, tekton)

@@ -26,7 +26,7 @@ ADDS = {"addNode": "Node", "addPod": "Pod"}
 ACTIONS = (*ON_A_NODE, *ADDS, "approve", "restartScheduler", "killController")
 UNDONE = ("cordon", "drain", "taint", "notReady", "shutDown", "killController")
 CREATE = "create"
-"""The action for an object that has the annotation `names.AFTER_TASK`."""
+"""The action for an object that has the annotation `names.AFTER_TASK` or `names.AFTER_RUN`."""
 
 
 class EventSpec(Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
@@ -76,7 +76,8 @@ class TimedEvent:
 
     @classmethod
     def delaying(cls, obj: Manifest) -> Self:
-        return cls(obj, EventSpec(CREATE, task=annotations_of(obj)[names.AFTER_TASK], object=obj))
+        task, run = (annotations_of(obj).get(name, "") for name in (names.AFTER_TASK, names.AFTER_RUN))
+        return cls(obj, EventSpec(CREATE, task, run, object=obj))
 
     @property
     def name(self) -> str:
@@ -86,7 +87,8 @@ class TimedEvent:
         """Where a field of `spec` is in the user's object."""
         if self.spec.action != CREATE:
             return "spec", name
-        return ("metadata", "annotations", names.AFTER_TASK) if name == "task" else ()
+        annotation = {"task": names.AFTER_TASK, "afterRun": names.AFTER_RUN}.get(name)
+        return ("metadata", "annotations", annotation) if annotation else ()
 
 
 def _check_object(event: Manifest, obj: Manifest) -> None:

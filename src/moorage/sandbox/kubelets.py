@@ -8,7 +8,9 @@ import asyncio
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Any
 
 from moorage.kube.client import STRATEGIC_PATCH, Client
 from moorage.kube.waiting import at_most
@@ -18,7 +20,7 @@ from moorage.model.errors import Manifest
 from moorage.model.nodes import Node
 from moorage.model.resources import SLOT, Resources
 from moorage.placement.state.fit import shortage
-from moorage.sandbox import statuses
+from moorage.sandbox import statuses, usage
 from moorage.sandbox.attachments import Attachments
 from moorage.sandbox.chores import Chores, persist, timestamp
 from moorage.sandbox.history import Fault, History, PodRecord
@@ -94,7 +96,10 @@ class Kubelets:
         """Ends the node's pods for a shutdown. One whose containers had all stopped keeps its own outcome."""
         await asyncio.gather(*(self._fail(life) for life in list(self._lives.values()) if life.record.node == node))
 
-    async def _fail(self, life: _Life) -> None:
+    def _fail(
+        self, life: _Life, cause: Callable[[Manifest], Manifest] = statuses.shut_down
+    ) -> Coroutine[Any, Any, None]:
+        """Stops the pod at once, and gives what reports that."""
         pod, was_over = life.record, life.record.ended is not None
         life.stopping = True
         if life.task:
@@ -103,7 +108,15 @@ class Kubelets:
             pod.ended = time.monotonic()
         exits = {c["name"]: life.exits.get(c["name"], SIGKILL_EXIT) for c in pod.manifest["spec"]["containers"]}
         final = statuses.pod_status(pod.manifest, life.started_at, exits, life.messages, sandbox_up=False)
-        await self._send_in_turn(pod, final if was_over else statuses.shut_down(final if life.started_at else {}))
+        return self._send_in_turn(pod, final if was_over else cause(final if life.started_at else {}))
+
+    def _relieve(self, node: Node) -> None:
+        """Unlike a kubelet, it evicts at once, and does not taint the node afterwards."""
+        lives = {life.record: life for life in self._admitted[node.name] if life.record.running}
+        uses = {pod: life.workload.memory or pod.requests["memory"] for pod, life in lives.items()}
+        while pod := usage.victim(uses, node.allocatable["memory"]):
+            cause = partial(statuses.evicted, used=uses.pop(pod), requested=pod.requests["memory"])
+            self._chores.start(self._fail(lives[pod], cause))
 
     def is_moving(self, pod: PodRecord) -> bool:
         """Whether time alone takes the pod further: to the end of its steps, of its teardown, or of a detach."""
@@ -230,6 +243,14 @@ class Kubelets:
             return await self._report(life, life.rejection)
         await _when(lambda: self._reports(life) and self._attach(life))
         pod.started, life.started_at = time.monotonic(), timestamp()
+        if workload.exceeds_its_limit:
+            self._chores.start(self._fail(life, statuses.killed_at_its_limit))
+        elif node := self._nodes.get(pod.node):
+            self._relieve(node)
+        if not pod.running:
+            return None
+        if workload.memory:
+            self._chores.start(usage.report(self._client, pod, (*workload.steps, "main")[0], workload.memory))
         await self._stage(life, self._scaled(workload.seconds))
         life.exits = workload.exits(life.failing)
         life.messages = {} if life.failing else termination_messages(pod.manifest, self._task_spec(pod))

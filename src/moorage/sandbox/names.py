@@ -8,9 +8,12 @@ SECONDS = PREFIX + "seconds"
 SIDECAR_SECONDS = PREFIX + "sidecar-seconds"
 FAIL_ATTEMPTS = PREFIX + "fail-attempts"
 RESULTS = PREFIX + "results"
+MEMORY = PREFIX + "memory"
 
 AFTER_TASK = PREFIX + "after-task"
 """On any object in the files: it is created when the task `TASK` or `RUN/TASK` starts."""
+AFTER_RUN = PREFIX + "after-run"
+"""The same, when that run has succeeded."""
 POOL = PREFIX + "pool"
 """The label of the nodes that belong to an autoscaler's pool."""
 

@@ -20,7 +20,7 @@ from moorage.sandbox.nodes import node
 from moorage.sandbox.specs import Path, check_choice
 from moorage.sandbox.view import annotations_of
 from moorage.sandbox.volumes import storage_class
-from moorage.sandbox.workload import parse_seconds
+from moorage.sandbox.workload import parse_memory, parse_seconds
 
 RUNS = ("PipelineRun", "TaskRun")
 ORDER = (
@@ -92,7 +92,7 @@ class Scenario:
                 raise ObjectError(obj, ("kind",), "there is an Autoscaler already. Put all pools into one.")
             else:
                 self.autoscaler, self.autoscaler_source = AutoscalerSpec.from_manifest(obj), obj
-        elif names.AFTER_TASK in annotations_of(obj):
+        elif annotations_of(obj).keys() & {names.AFTER_TASK, names.AFTER_RUN}:
             self.events.append(TimedEvent.delaying(obj))
         else:
             (self.runs if obj["kind"] in RUNS else self.setting).append(obj)
@@ -130,7 +130,7 @@ class Scenario:
                 check_choice(event.source, where, "custom task", spec.task, custom)
             elif spec.task in custom and spec.task not in with_pods and spec.action in ON_A_NODE and not spec.node:
                 raise ObjectError(event.source, where, f"{spec.task} is a custom task, and so has no node. Give node.")
-            elif spec.task or spec.object is event.source:
+            elif spec.task or (spec.object is event.source and not spec.after_run):
                 check_choice(event.source, where, "task", spec.task, list(dict.fromkeys([*with_pods, *custom])))
             if spec.after_run:
                 runs = sorted(run["metadata"]["name"] for run in self._all(*RUNS))
@@ -261,7 +261,9 @@ _ANNOTATIONS: dict[str, tuple[Callable[[str], bool], str]] = {
     names.SIDECAR_SECONDS: (lambda text: parse_seconds(text) is not None, "a length such as 2s, or infinity"),
     names.FAIL_ATTEMPTS: (str.isdecimal, "a count such as '1'"),
     names.RESULTS: (_is_json_map, """a JSON map such as '{"commit": "abc"}'"""),
+    names.MEMORY: (lambda text: parse_memory(text) is not None, "a quantity such as 6Gi"),
     names.AFTER_TASK: (bool, "the name of a task"),
+    names.AFTER_RUN: (bool, "the name of a run"),
 }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from moorage.model.errors import Manifest
+from moorage.model.quantity import format_quantity
 from moorage.sandbox.chores import timestamp
 
 
@@ -48,10 +49,27 @@ def rejected(reason: str, message: str) -> Manifest:
 
 def shut_down(final: Manifest) -> Manifest:
     """`final` with what a kubelet adds when it ends the pod because its machine is going down."""
-    message = "Pod was terminated in response to imminent node shutdown."
+    return _ended_by_its_kubelet(final, "Terminated", "Pod was terminated in response to imminent node shutdown.")
+
+
+def _ended_by_its_kubelet(final: Manifest, reason: str, message: str) -> Manifest:
     disrupted = {"type": "DisruptionTarget", "status": "True", "reason": "TerminationByKubelet", "message": message}
     conditions = [*final.get("conditions", ()), disrupted]
-    return final | {"phase": "Failed", "reason": "Terminated", "message": message, "conditions": conditions}
+    return final | {"phase": "Failed", "reason": reason, "message": message, "conditions": conditions}
+
+
+def evicted(final: Manifest, used: int, requested: int) -> Manifest:
+    """`final` with what a kubelet adds when it evicts the pod for memory."""
+    container = f"Container {final['containerStatuses'][0]['name']} was using {used // 1000 // 1024}Ki"
+    over = f"request is {format_quantity(requested)}, has larger consumption of memory"
+    message = f"The node was low on resource: memory. {container}, {over}."
+    return _ended_by_its_kubelet(final, "Evicted", message)
+
+
+def killed_at_its_limit(final: Manifest) -> Manifest:
+    first, *others = final["containerStatuses"]
+    state = {"terminated": first["state"]["terminated"] | {"reason": "OOMKilled"}}
+    return final | {"containerStatuses": [first | {"state": state}, *others]}
 
 
 def orphaned() -> Manifest:

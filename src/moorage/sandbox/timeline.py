@@ -152,7 +152,9 @@ def happenings(history: History) -> Iterator[tuple[float, str, str]]:
     for pod in history.pods.values():
         reason = condition_of(pod.manifest, "DisruptionTarget").get("reason")
         if reason and (when := pod.ended or pod.deleted):
-            yield when, pod.node, f"pod {pod.name} {FATES.get(reason, 'evicted')}"
+            is_for_memory = pod.manifest["status"].get("reason") == "Evicted"
+            fate = "evicted for memory" if is_for_memory else FATES.get(reason, "evicted")
+            yield when, pod.node, f"pod {pod.name} {fate}"
 
 
 class _Reader:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from moorage.model.tasks import Mode
 from moorage.sandbox.autoscaler import Autoscaler
 from moorage.sandbox.cluster import Sandbox
-from moorage.sandbox.events import Player
+from moorage.sandbox.events import Player, TimedEvent
 from moorage.sandbox.history import Fault, PodRecord
 from moorage.sandbox.loading import create
 from moorage.sandbox.scenario import RUNS, Scenario
@@ -101,13 +101,16 @@ class Trial:
 
     def _is_over(self) -> bool:
         runs = self._sandbox.history.runs.values()
-        later = [e for e in self._player.events if e.source["kind"] in RUNS and e.state != "waiting"]
+        later = [e for e in self._player.events if e.source["kind"] in RUNS and not self._is_awaited(e)]
         seen = {(run.kind, run.namespace, run.name) for run in runs}
         due = {
             (obj["kind"], obj["metadata"].get("namespace") or "default", obj["metadata"]["name"])
             for obj in (*self._scenario.runs, *(event.source for event in later))
         }
         return due <= seen and all(run.ended or run.deleted for run in runs)
+
+    def _is_awaited(self, event: TimedEvent) -> bool:
+        return event.state == "waiting" and bool(self._player.awaited(event))
 
     async def _check_clean_up(self) -> None:
         def left() -> list[Fault]:

@@ -8,6 +8,8 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 
 from moorage.model.errors import Manifest
+from moorage.model.quantity import QuantityError, parse_quantity
+from moorage.model.resources import Resources
 from moorage.sandbox import names
 from moorage.sandbox.view import annotations_of
 
@@ -32,6 +34,13 @@ def parse_seconds(value: object) -> float | None:
     return sum(float(number) * _UNITS[unit] for number, unit in parts)
 
 
+def parse_memory(text: str | None) -> int | None:
+    try:
+        return parse_quantity(text) if text and not text.startswith("-") else None
+    except QuantityError:
+        return None
+
+
 @dataclass(frozen=True)
 class Workload:
     seconds: float
@@ -41,6 +50,9 @@ class Workload:
     """The container that fails, if one does."""
     linger: float = 0
     """How long the sidecars outlast the steps."""
+    memory: int | None = None
+    """What it uses throughout, where that is not what it requests."""
+    exceeds_its_limit: bool = False
 
     @classmethod
     def of(cls, pod: Manifest) -> "Workload":
@@ -51,7 +63,10 @@ class Workload:
         if not failing and attempts.isdecimal() and _attempt(pod) < int(attempts):
             failing = (steps or containers)[-1]["name"]
         linger = _or(notes.get(names.SIDECAR_SECONDS), SIDECAR_SECONDS if 0 < len(steps) < len(containers) else 0)
-        return cls(_or(notes.get(names.SECONDS), seconds), tuple(step["name"] for step in steps), failing, linger)
+        memory = parse_memory(notes.get(names.MEMORY))
+        limit = Resources.parse(((steps or containers)[0].get("resources") or {}).get("limits"))["memory"]
+        seconds, step_names = _or(notes.get(names.SECONDS), seconds), tuple(step["name"] for step in steps)
+        return cls(seconds, step_names, failing, linger, memory, 0 < limit < (memory or 0))
 
     def exits(self, failing: str) -> dict[str, int]:
         """The exit codes once the steps are over, if the container `failing` has failed."""

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from moorage.cli.inspection.checks import APPLY_AGAIN, Check, Result
 from moorage.cli.inspection.flags import check_first_install, check_flags
+from moorage.cli.inspection.learning import check_sizes
 from moorage.cli.inspection.platforms import check_nodes
 from moorage.cli.inspection.rights import check_rights
 from moorage.cli.inspection.site import WEBHOOKS, Site, peek, peek_all
@@ -76,6 +77,7 @@ class Doctor:
             ("RBAC", lambda: check_rights(self._client, self._site)),
             ("Webhook", self._webhook),
             ("Holds", self._holds),
+            ("Sizes", self._sizes),
         ):
             try:
                 yield replace(await check(), name=name)
@@ -276,6 +278,9 @@ class Doctor:
                 raise
             return await self._is_called(namespaces[1:])
         return {"name": names.GATE} in (admitted["spec"].get("schedulingGates") or ())
+
+    async def _sizes(self) -> Check:
+        return await check_sizes(self._client, self._namespace, await self._installation(), self._installed)
 
     async def _holds(self) -> Check:
         if not self._probe:

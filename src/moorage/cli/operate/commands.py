@@ -114,6 +114,28 @@ def explain(
     raise typer.Exit(run_against(target, lambda session: session.explain(run)))
 
 
+def sizes(
+    pipeline: Annotated[str | None, Argument(metavar="PIPELINE", help="By default all of them.")] = None,
+    namespace: Namespace = None,
+    all_namespaces: Annotated[bool, Option("--all-namespaces", "-A", help="List those of all namespaces.")] = False,
+    forget: Annotated[bool, Option("--forget", help="Delete what was learned of PIPELINE.")] = False,
+    output: Output = Format.TEXT,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    moorage_namespace: Home = None,
+    tekton_namespace: TektonHome = None,
+) -> None:
+    """Show what each task was seen to use and how long it takes, beside what it requests."""
+    if forget and (all_namespaces or not pipeline):
+        raise InputError("--forget is for one pipeline in one namespace. Name it, and leave out -A.")
+    from moorage.cli.operate.session import run_against
+
+    target = Target(kubeconfig, context, moorage_namespace, tekton_namespace, output, namespace)
+    if forget and pipeline:
+        raise typer.Exit(run_against(target, lambda session: session.forget(pipeline)))
+    raise typer.Exit(run_against(target, lambda session: session.sizes(pipeline, all_namespaces)))
+
+
 def release(
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would be done, and change nothing.")] = False,
     force: Annotated[bool, Option("--force", help="Go on even if a controller is running.")] = False,

@@ -12,9 +12,11 @@ from moorage.cli.inspection.checks import Result
 from moorage.cli.inspection.doctor import Doctor
 from moorage.cli.inspection.explain import explain, find_run
 from moorage.cli.inspection.site import Site, find_site, last_word
+from moorage.cli.inspection.sizes import find_records, forget, sizes
 from moorage.cli.inspection.snapshot import Snapshot
 from moorage.cli.inspection.status import status
 from moorage.cli.inspection.stop import stop_controller
+from moorage.cli.operate import sizes as sizes_text
 from moorage.cli.operate import text
 from moorage.cli.operate.target import Target
 from moorage.cli.output import Format, print_data, print_text, warn
@@ -76,6 +78,17 @@ class Session:
         snapshot = await Snapshot.read(self._client, self._site, self._namespace)
         found = await explain(self._client, snapshot, find_run(snapshot, self._namespace, name))
         self._answer(found, text.explanation(found))
+        return 0
+
+    async def sizes(self, pipeline: str | None = None, everywhere: bool = False) -> int:
+        namespace = None if everywhere else self._namespace
+        found = sizes(await find_records(self._client, namespace, pipeline))
+        self._answer(found, sizes_text.lines(found, namespace))
+        return 0
+
+    async def forget(self, pipeline: str) -> int:
+        done = await forget(self._client, self._namespace, pipeline)
+        self._answer(done, sizes_text.forgotten(done))
         return 0
 
     async def release(self, dry_run: bool, force: bool, stop: bool = False) -> int:
