@@ -11,7 +11,7 @@ from moorage.model.tasks import Access, Claim
 from tests.placement.scene import Scene, change, node, only_on, run
 from tests.simulation.cases import Helper, size
 from tests.simulation.lengths import Storage
-from tests.simulation.ruled import repelling
+from tests.simulation.ruled import PORT, repelling
 
 
 def timed(case, **timeouts):
@@ -246,3 +246,15 @@ def test_run_with_little_time_leaves_a_node_that_has_filled_up_for_one_with_room
     scene.world.run(40)
 
     assert (scene.bound("theirs")[1], scene.bound("r-t0")[1]) == ("a", "b")
+
+
+def test_group_that_the_queue_sends_back_does_not_leave_again_at_once():
+    """With its budget spent it would settle for the other node, but the queue prefers the one that has its peak."""
+    theirs = run("theirs", (1, 1000), claims=(), mode="disabled", constraints=PORT)
+    ours = change(run("ours", (1, 5), (6, 5), at=1), "t1", pods=3, constraints=PORT)
+    scene = Scene([node("large", 32)], [theirs, ours])
+    scene.world.run(20)
+    scene.world.put("nodes", "small", node("small", 8))
+    scene.world.run(500)
+
+    assert len(scene.writes("Record ours Placed") + scene.writes("Record ours Moved")) < 8

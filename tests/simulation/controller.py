@@ -178,6 +178,7 @@ class Replica:
     def send(self, write, request):
         world = self.world
         self.simulation.writes += 1
+        self.simulation.promises.check_write()
         world.note("write", _summary(write))
         if world.now < self.simulation.denied_until[type(write)]:
             raise Refused(w.Outcome.DENIED, "a policy says no")

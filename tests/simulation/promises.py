@@ -1,7 +1,7 @@
 """The promises, judged from the simulated cluster alone. The modules that this imports have the details."""
 
 import itertools
-from collections import defaultdict
+from collections import defaultdict, deque
 
 from moorage.model.pods import Role
 from moorage.model.resources import NOTHING, PODS, SLOT, Resources
@@ -34,6 +34,7 @@ class Promises:
         self.others = Others(simulation, facts)
         self.passing = Passing(simulation, facts)
         self.evictions = Evictions(simulation, facts)
+        self._written = deque(maxlen=300 + 30 * len(simulation.runs))
         self._placed = defaultdict(list)
 
     def watch(self):
@@ -50,6 +51,11 @@ class Promises:
             times.append(self.world.now)
             lately = sum(when > self.world.now - 20 for when in times)
             require(lately < 3 * len(self.world.nodes) + 10, f"0: {event.run.name} is placed over and over")
+
+    def check_write(self):
+        self._written.append(self.world.now)
+        is_a_loop = len(self._written) == self._written.maxlen and self.world.now - self._written[0] < 20
+        require(not is_a_loop, "0: the planner writes without end")
 
     def check_deletion(self, pod):
         is_remade = self.simulation.assistants.run_of(pod) or (pod.role is Role.TASK and not pod.node)
@@ -159,8 +165,10 @@ class Promises:
     def _most_learned(self, run):
         case = self.simulation.case
         tasks = self.facts.remaining(run, run.case.tasks) if case.is_understated else ()
-        sized = (task for task in tasks if any(case.may_exceed(run.case, each) for each in run.case.tasks))
-        return Resources({"memory": MI * sum(case.most_learned(run.case, task.name) for task in sized)})
+        sized = [task for task in tasks if any(case.may_exceed(run.case, each) for each in run.case.tasks)]
+        # A task that is gated for its size is a group, and so has its requests held too.
+        lone = Resources.total(task.requests for task in sized if not any(claim.ties for claim in task.claims))
+        return lone + Resources({"memory": MI * sum(case.most_learned(run.case, task.name) for task in sized)})
 
     def lasts(self, key, condition, calm=False):
         if not (condition and (calm or self.simulation.calm)):

@@ -11,6 +11,7 @@ class Attempt(Enum):
     RECONCILE = auto()  # The name in a work queue's key, and its kind.
     WRITE = auto()  # The node, group or pod for which a policy denied a write, and the kind of write.
     NODE = auto()  # A group, or none for all groups, and a node that was refused to it.
+    MOVE = auto()  # A group, and the node that it has left. The queue may find no better one, and send it back.
     AUTOSCALER = auto()  # A group that asked for a node in vain.
     LOAN = auto()  # A pod in no group, and the node whose held room it was given.
     REQUEUE = auto()  # A TaskRun or a group whose pod another controller was made to try again.
@@ -20,6 +21,7 @@ PAUSES = {
     Attempt.RECONCILE: (0.02, 5),
     Attempt.WRITE: (10, 300),
     Attempt.NODE: (30, 120),
+    Attempt.MOVE: (10, 120),
     Attempt.AUTOSCALER: (120, 600),
     Attempt.LOAN: (1, 60),
     Attempt.REQUEUE: (0.25, 10),

@@ -332,6 +332,8 @@ class Planner:
             view.cluster.touch_run(placement.group.run.uid)
             # It may be assigned here again at once. With its old timers it would then leave again, without end.
             reconcile.stop_timers(placement.group.id)
+            if placement.group.waiting:
+                reconcile.back_off(Attempt.MOVE, placement.group.id, name)
         for id, lack in reconcile.lacks.items():
             if lack is not view.ledger.placements[id].lacks:
                 view.ledger.put(replace(view.ledger.placements[id], lacks=lack))

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from moorage.model.samples import Sample, Seen
 from moorage.model.sizes import BUMP, HEADROOM, Size
 
-DECAY = 0.85
+DECAY = 0.8
 """How much a run weighs beside the one after it. Pipelines change, so the last few say most."""
 LIKELY = 0.85
 """The share of that weight which stays within `Size.likely`. A single outlier is outside after two more runs."""

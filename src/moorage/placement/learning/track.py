@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from operator import itemgetter
 
 from moorage.model.pods import Phase, Pod
 from moorage.model.samples import Sample, Seen
@@ -20,25 +21,31 @@ class Track:
         self._points: list[tuple[float, int]] = []
         """Age and memory."""
         self._peak = self._cpu = self._readings = 0
-        self._window = self._longest_gap = 0.0
+        self._per_point = 1
+        self._window = self._longest_gap = self._last_seen = 0.0
 
     def add(self, reading: Reading) -> Usage | None:
         """None for a reading that is no news, or that is of an earlier pod of the same name."""
-        age, last = reading.at - self._started, self._last_seen
-        if age <= last:
+        age = reading.at - self._started
+        if age <= self._last_seen:
             return None
-        if len(self._points) == MOST_POINTS:
-            pairs = zip(self._points[::2], self._points[1::2], strict=True)
-            self._points = [max(pair, key=lambda point: point[1]) for pair in pairs]
-        self._points.append((age, reading.memory))
-        self._window, self._longest_gap = max(self._window, reading.window), max(self._longest_gap, age - last)
+        self._note_point(age, reading.memory)
+        self._window = max(self._window, reading.window)
+        self._longest_gap, self._last_seen = max(self._longest_gap, age - self._last_seen), age
         self._peak, self._cpu = max(self._peak, reading.memory), self._cpu + reading.cpu
         self._readings += 1
         return Usage(age, reading.memory, self._peak)
 
-    @property
-    def _last_seen(self) -> float:
-        return self._points[-1][0] if self._points else 0
+    def _note_point(self, age: float, memory: int) -> None:
+        """In a long task, each point is the highest of several readings."""
+        points, height = self._points, itemgetter(1)
+        if self._readings % self._per_point:
+            points[-1] = max(points[-1], (age, memory), key=height)
+            return
+        if len(points) == MOST_POINTS:
+            points[:] = [max(pair, key=height) for pair in zip(points[::2], points[1::2], strict=True)]
+            self._per_point *= 2
+        points.append((age, memory))
 
     def sample(self, run: str, pod: Pod, wall: float) -> Sample:
         """`pod` is as it was last seen."""

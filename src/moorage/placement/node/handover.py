@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING, Resources
 from moorage.model.tasks import Access
+from moorage.model.wording import learned_size
 from moorage.placement.node.memory import MemoryTurns, memory_wait
+from moorage.placement.node.moving import has_outgrown
 from moorage.placement.node.obstacles import Obstacles
 from moorage.placement.node.pending import awaited, borrowers, could_borrow, was_just_tried
 from moorage.placement.node.turns import Turn, in_order
@@ -22,6 +24,7 @@ from moorage.placement.state.backfill import Reservation, reserve
 from moorage.placement.state.durations import expected_end
 from moorage.placement.state.fit import is_kept_out, lacks_room
 from moorage.placement.state.ledger import Placement
+from moorage.placement.state.memory import memory_of
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.phases import GroupPhase, Has
 from moorage.placement.state.view import View
@@ -172,12 +175,22 @@ class Handover:
             self._lend(turn)
         elif wait := self._obstacles.find(placement, pod, turn.exempt):
             self._keep_waiting(placement, wait, Lack.NOTHING if placement.phase is GroupPhase.ANCHORING else Lack.OTHER)
+        elif self._is_too_large(pod, placement):
+            size = learned_size(placement.group.run, [placement.group.task(pod)])
+            self._reconcile.poll(pod.created)
+            cause = f"{size} Node {placement.node} is too small for that, so it moves once running tasks have ended."
+            self._keep_waiting(placement, Wait(Reason.MOVING, cause), Lack.OTHER)
         elif not self._has_room(turn):
             self._turn_away(turn, placement)
         elif pod.gated and self._memory.keeps_waiting(turn):
             self._keep_waiting(placement, memory_wait(placement, pod), Lack.MEMORY)
         else:
             self._admit(pod)
+
+    def _is_too_large(self, pod: Pod, placement: Placement) -> bool:
+        task = placement.group.task(pod)
+        exceeds = task.size.likely > memory_of(self._node) and task.size.exceeds(pod.demand["memory"])
+        return exceeds and has_outgrown(self._view, placement, self._node, self._reconcile)
 
     def _lend(self, turn: Turn) -> None:
         """A task in no group is nominated where the holds keep it out, or where a later turn would take its room."""

@@ -5,6 +5,7 @@ from itertools import takewhile
 
 from moorage.model.pods import Pod
 from moorage.model.resources import Resources
+from moorage.placement.backoff import Attempt
 from moorage.placement.node.memory import reserve_memory
 from moorage.placement.reconcile import Lack, Reconcile
 from moorage.placement.state.backfill import reserve_on
@@ -12,6 +13,7 @@ from moorage.placement.state.budget import SHARE, deadline, is_spent, patience_e
 from moorage.placement.state.footprint import EMPTY, Footprint
 from moorage.placement.state.groups import floor_of
 from moorage.placement.state.ledger import Placement
+from moorage.placement.state.load import load_of
 from moorage.placement.state.memory import memory_of
 from moorage.placement.state.neighbours import RULE, Conflicts, Skew, skew_for_a_new_node
 from moorage.placement.state.node import NodeState
@@ -24,37 +26,48 @@ REATTACH_SECONDS = 20.0
 
 
 def starts_sooner_elsewhere(view: View, placement: Placement, node: NodeState, reconcile: Reconcile) -> bool:
-    """Also where it has turned out to need more memory than its node has, as a retry after an eviction does."""
     group = placement.group
     if not placement.waiting or any(pod.uid in node.pods for pod in group.pods):
         return False
-    footprint = _footprint_to_mind(view, placement, reconcile)
-    has_outgrown = footprint.likely > memory_of(node) and all(pod.gated for pod in placement.waiting)
-    if placement.lacks is Lack.NOTHING and not has_outgrown:
+    if has_outgrown(view, placement, node, reconcile):
+        return True
+    if placement.lacks is Lack.NOTHING:
         return False
-    first = placement.waiting[0]
+    first, footprint = placement.waiting[0], _footprint_to_mind(view, placement, reconcile)
     skew, spent = skew_for_a_new_node(view, first), is_spent(view.cluster, first, reconcile)
     reconcile.poll(first.created)
+    if placement.lacks is Lack.MEMORY:
+        if not (footprint.likely and placement.tasks == group.tasks and _is_overloaded(view, placement, footprint)):
+            return False
+        start = reserve_memory(view.cluster, first, node.pods, node, reconcile.wall).start
+        is_worth_it, spent = start > reconcile.wall + _move_seconds(view, placement), False
+    else:
+        is_worth_it = _waits_longer_than_a_move(view, placement, node, skew, spent, reconcile)
     # One at a time, or they would all leave for the same spare room.
     leaving = {other.group.id for other in view.ledger.on_node[node.name] if other.phase is GroupPhase.LEAVING}
-    if (leaving and group.id not in leaving) or not _claims_can_go(view, placement):
+    is_its_turn = not leaving or group.id in leaving
+    if not (is_worth_it and is_its_turn and _claims_can_go(view, placement)):
         return False
+    others = _nodes_to_go_to(view, placement, skew, spent, reconcile)
+    return any(not footprint.likely or (view.load(other.name) + footprint).fits(other) for other in others)
 
-    def has_memory(other: NodeState) -> bool:
-        return not footprint.likely or (view.load(other.name) + footprint).fits(other)
 
-    if has_outgrown or placement.lacks is Lack.MEMORY:
-        # Only where the queue would see the same tasks, and so would not send it back.
-        if not footprint.likely or placement.tasks != group.tasks:
-            return False
-        others = _nodes_to_go_to(view, placement, skew, False, reconcile)
-        if has_outgrown:
-            return any(memory_of(other) >= footprint.likely for other in others)
-        start = reserve_memory(view.cluster, first, node.pods, node, reconcile.wall).start
-        is_worth_it = start > reconcile.wall + _move_seconds(view, placement) and not view.load(node.name).fits(node)
-        return is_worth_it and any(map(has_memory, others))
-    is_worth_it = _waits_longer_than_a_move(view, placement, node, skew, spent, reconcile)
-    return is_worth_it and any(map(has_memory, _nodes_to_go_to(view, placement, skew, spent, reconcile)))
+def has_outgrown(view: View, placement: Placement, node: NodeState, reconcile: Reconcile) -> bool:
+    """Whether it has turned out to need more memory than its node has, as after an eviction, and another has that."""
+    likely = _footprint_to_mind(view, placement, reconcile).likely
+    if likely <= memory_of(node) or placement.tasks != placement.group.tasks:
+        return False
+    if not (all(pod.gated for pod in placement.waiting) and _claims_can_go(view, placement)):
+        return False
+    others = _nodes_to_go_to(view, placement, skew_for_a_new_node(view, placement.waiting[0]), False, reconcile)
+    return any(memory_of(other) >= likely for other in others)
+
+
+def _is_overloaded(view: View, placement: Placement, footprint: Footprint) -> bool:
+    """As the queue would see its node, which would otherwise send it back there."""
+    node = view.cluster.node_state(placement.node)
+    others = (other for other in view.ledger.on_node[node.name] if other.group.id != placement.group.id)
+    return not (load_of(view.cluster, node, others) + footprint).fits(node)
 
 
 def _footprint_to_mind(view: View, placement: Placement, reconcile: Reconcile) -> Footprint:
@@ -99,8 +112,8 @@ def _expected_start(view: View, placement: Placement, node: NodeState, spent: bo
 
 
 def _claims_can_go(view: View, placement: Placement) -> bool:
-    """Its own assistants leave with it. Another run's stays, and the queue would send the group back to it."""
-    id, own = placement.group.id, view.cluster.assistants_in(placement.group.run.uid)
+    """Its own pods and assistants will be gone. Another run's stays, and the queue would send the group back to it."""
+    id, own = placement.group.id, [*placement.group.pods, *view.cluster.assistants_in(placement.group.run.uid)]
     for key in ((placement.namespace, claim) for claim in placement.claims):
         users = (pod for pod in view.cluster.claim_holders[key] if pod.place and pod not in own)
         if view.ledger.with_claim.ids(key).keys() - {id} or any(pod.group != id for pod in users):
@@ -113,6 +126,8 @@ def _nodes_to_go_to(
 ) -> Iterator[NodeState]:
     """Those that have its peak to spare. With its budget spent, it settles for the room of its largest task."""
     group, first = placement.group, placement.waiting[0]
+    if placement.node in reconcile.paused(Attempt.MOVE, group.id):
+        return
     needs = view.needs_of(group, placement.tasks, in_use=False)
     size = (floor_of(placement.tasks) if spent else group.peak(placement.tasks)) + view.ledger.overhead(
         placement.namespace

@@ -143,12 +143,20 @@ class Cluster:
             self._keep_start(old, new)
         elif isinstance(old, RunRecord) and new is None:
             self.deleted_waits.pop(old.uid, None)
+        elif old is None and isinstance(new, History):
+            self._touch_runs_of(new)
         if isinstance(old, Pod) and old.node and old.live and not (isinstance(new, Pod) and new.live):
             self.node_state(old.node).last_to_leave = old.uid
         if old is not None:
             self._set(old, False)
         if new is not None:
             self._set(new, True)
+
+    def _touch_runs_of(self, history: History) -> None:
+        """Those in flight have had no sizes, and take the first that there are."""
+        for run in filter(None, map(self.runs.get, self.expected)):
+            if run.namespace == history.namespace and run.subject and run.subject.record_name == history.name:
+                self.touch_run(run.uid)
 
     def _keep_start(self, old: Pod, new: Item | None) -> None:
         """The API server stamps a binding in the pod's conditions, which a kubelet is free to replace."""
