@@ -264,10 +264,10 @@ def test_higher_priority_does_not_wait_for_the_memory_of_a_lower_one():
     assert longest_wait(scene, 1) < 3
 
 
-def test_runs_in_flight_take_the_first_durations_so_that_no_younger_one_passes_on_a_guess():
+def test_no_younger_run_passes_a_waiting_one_on_a_guess_or_because_a_task_is_a_moment_late():
     small = [run(f"r{index}", (4, 30), at=15 * index) for index in range(8)]
     for each in small:
         each.pipeline = "small"
     scene = played(Scene([node("n", 16)], [*small, run("large", (14, 2), at=22)]))
 
-    assert scene.bound("large")[0] < 50
+    assert scene.bound("large")[0] < scene.bound("r2")[0]

@@ -9,12 +9,11 @@ FIRST_GUESS = 0.05
 
 
 def expected_duration(cluster: Cluster, pod: Pod, ran: float = 0) -> float:
-    """Learned, or else a guess. Most tasks are short and a few are very long, so one that has run for longer than
-    expected will run as long again."""
-    size = cluster.size_of(pod)
-    if not size.seconds:
-        return max(first_guess(cluster, pod), 2 * ran)
-    return next((seconds for seconds in (size.seconds, size.longest) if ran < seconds), 2 * ran)
+    """Learned, or else a guess. Most tasks are short and a few are very long, so one that has outrun the guess will
+    run as long again. One that is past its usual time is most likely about to end, and gets as much as it is late."""
+    if usual := cluster.size_of(pod).seconds:
+        return max(usual, 2 * ran - usual)
+    return max(first_guess(cluster, pod), 2 * ran)
 
 
 def first_guess(cluster: Cluster, pod: Pod) -> float:
