@@ -11,7 +11,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import borrowing, cluster, compare, costly, lengths, plan, queue, scale
+from benchmarks import borrowing, cluster, compare, costly, lengths, plan, queue, scale, trace
 from moorage.model.errors import MoorageError
 from moorage.sandbox.binaries import DEFAULT_VERSION, fetch_binaries
 from moorage.sandbox.isolation import isolate_network
@@ -21,7 +21,7 @@ SIGNS = {"<": operator.lt, "<=": operator.le, ">=": operator.ge}
 TARGETS = {
     **{name: ("<", limit) for name, limit in plan.LIMITS.items()},
     **{name: ("<=", limit) for name, limit in queue.LIMITS.items()},
-    **{name: ("<=", limit) for name, limit in (lengths.LIMITS | borrowing.LIMITS).items()},
+    **{name: ("<=", limit) for name, limit in (lengths.LIMITS | borrowing.LIMITS | trace.LIMITS).items()},
     "peak_memory_mb": ("<", 600),
     "remote_peak_memory_mb": ("<", 600),
     # Memory must not be saved by losing the Tasks.
@@ -34,6 +34,9 @@ TARGETS = {
     "tend_node_ratio": ("<=", 2),
     "gate_p99_ms": ("<", 10),
     "gate_p99_relisting_ms": ("<", 10),
+    "learned_gate_p99_ms": ("<", 10),
+    "learned_memory_growth_mb": ("<=", 80),
+    "record_writes_per_run": ("<=", 1),
     # A leak of 350 bytes a run would exceed it.
     "memory_growth_mb": ("<", 3),
     # A group may take 8 writes and a pod 10. This figure has one of each, and must be within the group's share alone.
@@ -57,6 +60,7 @@ PARTS = {
     "borrowing": borrowing.measure,
     "lengths": lengths.measure,
     "scale": lambda: uvloop.run(scale.measure()),
+    "learned": lambda: uvloop.run(scale.measure_learned()),
     "endurance": lambda: uvloop.run(scale.measure_endurance()),
     "remote": lambda: uvloop.run(scale.measure_remote_tasks()),
     "costly": lambda: uvloop.run(costly.measure()),
@@ -89,15 +93,21 @@ def report(tries):
 
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    which = f"of {', '.join(PARTS)} and, with --tekton, throughput and compare (which is {', '.join(compare.FIGURES)})"
+    which = (
+        f"of {', '.join(PARTS)}; with --trace, trace; "
+        f"and with --tekton, throughput and compare (which is {', '.join(compare.FIGURES)})"
+    )
     parser.add_argument("parts", nargs="*", help=f"{which}; by default all that can run")
     parser.add_argument("--repeat", type=int, default=3, help="how many tries a median is taken of")
     parser.add_argument("--tekton", type=Path, metavar="DIR", help="the real Tekton, as for `moorage try`")
+    parser.add_argument("--trace", type=Path, metavar="CSV", help=f"builds, with columns {', '.join(trace.COLUMNS)}")
     parser.add_argument("--seed", type=int, default=1, help="of a comparison's first try")
     parser.add_argument("--chart", type=Path, default=Path("comparison.svg"), help="where the comparisons are drawn")
     parser.add_argument("--fetch", action="store_true", help="only fetch the control plane, which --tekton cannot")
     arguments = parser.parse_args()
     available = PARTS | (with_tekton(arguments.tekton, arguments.seed) if arguments.tekton else {})
+    if arguments.trace:
+        available["trace"] = partial(trace.measure, trace.read(arguments.trace))
     names = [name for part in arguments.parts for name in (compare.FIGURES if part == "compare" else [part])]
     if unknown := [name for name in names if name not in available]:
         parser.error(f"cannot run {', '.join(unknown)}. Choose {which}.")
@@ -119,8 +129,8 @@ def main():
         isolate_network()
     medians, missed = {}, False
     for name, part in parts.items():
-        # These take their own medians.
-        figures, miss = report([part() for _ in range(1 if name in ("plan", "lengths") else arguments.repeat)])
+        # These take their own medians, or come out the same each time.
+        figures, miss = report([part() for _ in range(1 if name in ("plan", "lengths", "trace") else arguments.repeat)])
         medians, missed = medians | figures, missed or miss
     if parts.keys() & compare.FIGURES.keys():
         # Importing it starts threads, after which no process can enter a user namespace.

@@ -12,16 +12,17 @@ from benchmarks.replay.stage import Stage
 
 FULL = (5000, 150_000, 2000)
 TENTH = (500, 15_000, 200)
-FINISHED_RUNS = 20_000
+FINISHED_RUNS, LEARNED = 20_000, 10_000
+WARM_UP, DECIDED = 20, 300
 EVENTS_A_SECOND = 5000
 EVENT_SECONDS = 20
 
 
 async def decisions(stage):
-    """Mean milliseconds to choose a group's node, and to decide a node's next step, over 300 runs in a row."""
-    await stage.runs.play_many(20, 1)
+    """Mean milliseconds to choose a group's node, and to decide a node's next step, over many runs in a row."""
+    await stage.runs.play_many(WARM_UP, 1)
     before = await stage.metrics()
-    await stage.runs.play_many(300, 1)
+    await stage.runs.play_many(DECIDED, 1)
     after = await stage.metrics()
 
     def mean(kind):
@@ -49,7 +50,7 @@ async def follow_events(stage):
     return behind, ((await stage.metrics())[cpu] - before[cpu]) / (time.monotonic() - began)
 
 
-async def webhook_p99(stage, relisting):
+async def webhook_p99(stage, relisting=False, gated_for="claim"):
     [configuration] = stage.server.stored["mutatingwebhookconfigurations"].values()
     command = (
         sys.executable,
@@ -57,6 +58,7 @@ async def webhook_p99(stage, relisting):
         "benchmarks.replay.admissions",
         str(stage.webhook_port),
         "60" if relisting else "10",
+        gated_for,
     )
     load = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.PIPE, stdout=asyncio.subprocess.PIPE)
     load.stdin.write(base64.b64decode(configuration["webhooks"][0]["clientConfig"]["caBundle"]))
@@ -83,10 +85,29 @@ async def measure():
         for name, ours, theirs in zip(("choose_node", "tend_node"), large, small, strict=True):
             figures |= {f"{name}_ms": ours, f"{name}_at_a_tenth_ms": theirs, f"{name}_ratio": ours / theirs}
         figures["behind_events_s"], figures["events_core_share"] = await follow_events(stage)
-        figures["gate_p99_ms"] = await webhook_p99(stage, relisting=False)
+        figures["gate_p99_ms"] = await webhook_p99(stage)
         figures["gate_p99_relisting_ms"] = await webhook_p99(stage, relisting=True)
         figures["peak_memory_mb"] = stage.memory("VmHWM")
     return figures
+
+
+async def measure_learned():
+    """The full cluster without any record, and then with those of many pipelines."""
+    async with (bare := Stage(*FULL)).running():
+        await decisions(bare)
+        without = bare.memory("VmHWM")
+    async with (stage := Stage(*FULL, learned=LEARNED)).running() as ready:
+        if (await stage.metrics())["moorage_learned_pipelines"] != LEARNED:
+            raise RuntimeError("The controller has not read every record.")
+        choose, tend = await decisions(stage)
+        return {
+            "learned_ready_s": ready,
+            "learned_choose_node_ms": choose,
+            "learned_tend_node_ms": tend,
+            "learned_memory_growth_mb": stage.memory("VmHWM") - without,
+            "learned_gate_p99_ms": max([await webhook_p99(stage, gated_for=each) for each in ("claim", "size")]),
+            "record_writes_per_run": stage.server.writes["pipelinehistories"] / (WARM_UP + DECIDED),
+        }
 
 
 async def measure_endurance():

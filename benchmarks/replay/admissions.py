@@ -1,6 +1,7 @@
 """Sends admission requests at a steady rate, from a process of its own, and prints their latencies as JSON.
 
-Arguments: the port, and the seconds to go on for unless it gets SIGTERM. Standard input has the CA bundle.
+Arguments: the port, the seconds to go on for unless it gets SIGTERM, and `claim` or `size` for what the pod is gated
+for. Standard input has the CA bundle.
 """
 
 import asyncio
@@ -18,12 +19,15 @@ from benchmarks.replay import objects
 RATE = 200
 
 
-async def main(port, seconds):
+async def main(port, seconds, gated_for):
     run = objects.pipeline_run(0)
     run["metadata"]["uid"] = "run"
     task_run = objects.task_run(run, "build")
     task_run["metadata"]["uid"] = "task-run"
-    review = {"request": {"uid": "1", "namespace": "ci-0", "object": objects.task_pod(task_run, "4Gi", "new")}}
+    pod = objects.task_pod(task_run, "4Gi", "new")
+    if gated_for == "size":
+        del pod["spec"]["volumes"]
+    review = {"request": {"uid": "1", "namespace": "ci-0", "object": pod}}
     body, latencies, stop = objects.encode(review), [], asyncio.Event()
     connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cadata=sys.stdin.read()))
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
@@ -52,4 +56,4 @@ async def main(port, seconds):
 
 
 if __name__ == "__main__":
-    uvloop.run(main(int(sys.argv[1]), float(sys.argv[2])))
+    uvloop.run(main(int(sys.argv[1]), float(sys.argv[2]), sys.argv[3]))

@@ -10,7 +10,7 @@ from moorage.model.times import format_time
 from moorage.tekton.claims import claim_name
 
 encode = msgspec.json.encode
-WORKLOADS = 200
+WORKLOADS, NAMESPACES = 200, 20
 TASKS = (("clone", "512Mi"), ("build", "4Gi"), ("test", "2Gi"))
 _NOW = format_time(time.time())
 _MANAGED = [
@@ -113,7 +113,7 @@ def pipeline_run(serial):
         "pipelineSpec": {"workspaces": [{"name": "src"}], "tasks": tasks},
         "workspaces": [{"name": "src", "volumeClaimTemplate": template}],
     }
-    meta = {"name": f"run-{serial}", "namespace": f"ci-{serial % 20}", "managedFields": _MANAGED}
+    meta = {"name": f"run-{serial}", "namespace": f"ci-{serial % NAMESPACES}", "managedFields": _MANAGED}
     return {"apiVersion": "tekton.dev/v1", "kind": "PipelineRun", "metadata": meta, "spec": spec, "status": {}}
 
 
@@ -144,3 +144,13 @@ def task_pod(task_run, memory, claim):
         "tolerations": _TOLERATIONS,
     }
     return {"metadata": head | more, "spec": spec, "status": {"phase": "Pending"}}
+
+
+def pod_metrics(name):
+    containers = [{"name": "step-work", "usage": {"cpu": "1800m", "memory": "400Mi"}}]
+    return {
+        "metadata": {"name": name},
+        "timestamp": format_time(time.time()),
+        "window": "15s",
+        "containers": containers,
+    }

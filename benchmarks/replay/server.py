@@ -4,13 +4,15 @@ import asyncio
 import itertools
 import time
 import uuid
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 
 import msgspec
 from aiohttp import web
 
 from benchmarks.replay import objects
 from benchmarks.replay.objects import WORKLOADS, encode
+from moorage.kube import usage
+from moorage.model import names
 from moorage.model.times import format_time
 
 BACKLOG = 100_000
@@ -23,7 +25,7 @@ class Server:
         self.version = 1
         self.stored = defaultdict(dict)
         self.on_pod = lambda pod: None
-        self.writes = 0
+        self.writes = Counter()
         self.listed_pods = asyncio.Event()
         self.others = range(other_pods)
         """The serials of the other pods. Each one's workload and node follow from its serial."""
@@ -100,8 +102,10 @@ class Server:
         plural, name = (*parts[2 if namespace else 0 :], "")[:2]
         if plural == "nodepools" or (namespace == "kube-system" and plural == "configmaps"):
             return web.json_response({}, status=404)
+        if request.path.startswith(f"/apis/{usage.API}/"):
+            return self._answer({"items": list(map(objects.pod_metrics, self._running_tasks(namespace)))})
         if request.method != "GET":
-            self.writes += plural != "leases"
+            self.writes[plural] += 1
             return self._write(request, plural, (namespace, name), msgspec.json.decode(await request.read()))
         if name:
             return self._answer(self.stored[plural].get((namespace, name)))
@@ -111,6 +115,11 @@ class Server:
             # A watch asks only how far the server is, and must keep its backlog.
             return self._answer({"metadata": {"resourceVersion": str(self.version)}})
         return self._list(plural, namespace, int(request.query["limit"]), request.query.get("continue"))
+
+    def _running_tasks(self, namespace):
+        for (own, name), pod in self.stored["pods"].items():
+            if own == namespace and names.TASK_RUN in pod["metadata"]["labels"] and pod["status"]["phase"] == "Running":
+                yield name
 
     def _answer(self, obj):
         return web.Response(body=encode(obj or {}), status=200 if obj else 404, content_type="application/json")

@@ -13,7 +13,7 @@ import aiohttp
 from aiohttp import web
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.replay import objects
+from benchmarks.replay import histories, objects
 from benchmarks.replay.runs import Runs
 from benchmarks.replay.server import Server
 from moorage.model import names
@@ -23,12 +23,14 @@ PATIENCE = 180
 
 
 class Stage:
-    def __init__(self, nodes, other_pods, live_runs, resolved=False):
+    def __init__(self, nodes, other_pods, live_runs, resolved=False, learned=0):
         self.server = Server(nodes, other_pods)
         self.runs = Runs(self.server)
         self.live_runs = live_runs
         self.webhook_port, self._metrics_port = free_port(), free_port()
         self.server.put("namespaces", {"metadata": {"name": names.NAMESPACE}})
+        for record in histories.records(learned):
+            self.server.put("pipelinehistories", record)
         for index in range(live_runs):
             self.runs.place(objects.node_name(index * 2 % nodes), resolved)
 

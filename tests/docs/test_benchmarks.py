@@ -3,8 +3,11 @@
 import subprocess
 import sys
 
-from benchmarks import borrowing
+import pytest
+
+from benchmarks import borrowing, trace
 from benchmarks.replay.stage import Stage
+from moorage.model.errors import MoorageError
 
 
 def test_the_command_offers_every_part():
@@ -22,3 +25,39 @@ async def test_the_controller_places_runs_in_the_replayed_cluster():
         await stage.runs.play_many(2, 1)
 
         assert (await stage.metrics())["moorage_decision_seconds_count group"] >= 2
+
+
+async def test_the_replayed_pipeline_has_sizes_and_each_run_adds_to_them():
+    async with (stage := Stage(10, 50, 3, learned=40)).running():
+        await stage.runs.play_many(2, 1)
+
+        async def has_written():
+            return stage.server.writes["pipelinehistories"] == 2
+
+        await stage.until(has_written)
+        assert (await stage.metrics())["moorage_sized_tasks"] == 400
+
+
+def test_each_build_of_a_trace_is_held_against_the_size_from_before_it(tmp_path):
+    (path := tmp_path / "builds.csv").write_text(
+        "\ufefftask,seconds,peak_mib\r\na,9,4000\r\na,0,1000\r\nb,3,7\r\na,5,1000\r\n\r\n", encoding="utf-8"
+    )
+    figures = trace.measure(trace.read(path))
+
+    assert (figures["builds_with_a_size"], figures["exceed_size_percent"]) == (2, 50)
+    assert figures["size_over_used"] == pytest.approx(2 * 1100 / 5000, abs=0.001)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("task,seconds\na,1\n", "no column 'peak_mib'"),
+        ("task,seconds,peak_mib\na,1,2\na,2\n", "line 3"),
+        ("task,seconds,peak_mib\na,1,2\n", "no task that ran twice"),
+    ],
+)
+def test_a_trace_that_will_not_do_is_refused_with_its_cause(tmp_path, text, cause):
+    (path := tmp_path / "builds.csv").write_text(text)
+
+    with pytest.raises(MoorageError, match=f"builds.csv.*{cause}"):
+        trace.read(path)
