@@ -1,5 +1,6 @@
 """Runs the manual's shell blocks as they are written."""
 
+import json
 import os
 import re
 import sys
@@ -100,10 +101,13 @@ async def test_the_commands_of_the_other_pages_succeed(sandbox, tmp_path):
         await operator.type(command)
 
 
-async def test_the_first_command_of_the_manual_succeeds(own_cluster, tmp_path):
+async def test_the_first_command_of_the_manual_shows_the_assistant_losing_builds_and_moorage_not(own_cluster, tmp_path):
     first = next(c for page in PAGES for block in blocks(page) for c in block if re.search(TRY, c))
     env = {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
 
-    await execute("bash", "-ec", first.replace("uv run ", ""), env=env, cwd=workplace(tmp_path))
+    await execute("bash", "-ec", first.replace("uv run ", "") + " -o json > out", env=env, cwd=workplace(tmp_path))
 
-    assert all((tmp_path / name).exists() for name in re.findall(r"--report (\S+)", first))
+    played = json.loads((tmp_path / "out").read_text())
+    lost, kept = ([run["outcome"] for run in played[side]["runs"]] for side in ("assistant", "moorage"))
+    assert "Failed" in lost and kept == 7 * ["Succeeded"]
+    assert any("evicted for memory" in event["message"] for event in played["assistant"]["events"])

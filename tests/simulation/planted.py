@@ -10,7 +10,7 @@ from moorage.model.pods import Phase, Pod
 from moorage.model.resources import NOTHING
 from moorage.placement import awaited, claims, kept_out, planner, release, status
 from moorage.placement.admission import choice, lending, reservation
-from moorage.placement.node import handover, holding, holds, lifecycle, pending, steps
+from moorage.placement.node import handover, holding, holds, lifecycle, memory, pending, steps
 from moorage.placement.state import backfill, budget, cluster, groups, ledger, neighbours
 from moorage.placement.writes import DeleteClaim, MarkClaim
 
@@ -99,14 +99,16 @@ BUGS = {
     "lends-anything": Bug(2, lending, "is_within_overcommit", _returns(True), 183),
     "held-room-unprotected": Bug(2, handover.Handover, "_protected", _returns(NOTHING), 355),
     "no-anchor": Bug(2, lifecycle, "anchor_overhead", _returns(NOTHING), 1),
-    "no-early-hold": Bug(2, holding, "rivals", _returns([]), 1),
+    "no-early-hold": Bug(2, holding, "rivals", _returns([]), 191),
     "warning-ignored": Bug(2, cluster.Cluster, "apply", _deaf_to_warnings, 128),
     "withdrawals-uncovered": Bug(2, steps._Steps, "_change_holds", _withdraws_first, 1221),
-    "hold-never-shrinks": Bug(3, holding, "resize_holds", _never_shrinks, 1),
+    "learned-sizes-ignored": Bug(2, memory.MemoryTurns, "keeps_waiting", _returns(False), 316),
+    "waits-for-memory-for-ever": Bug(6, memory, "patience_end", _returns(math.inf), 536),
+    "hold-never-shrinks": Bug(3, holding, "resize_holds", _never_shrinks, 0),
     "waits-in-silence": Bug(4, status, "wait_of", _returns(None), 3),
     "pods-kept-out-in-silence": Bug(4, kept_out, "_whose_hold", _returns(""), 84),
     "always-the-fullest-node": Bug(6, choice.Chooser, "_cost", _fullest_first, 45),
-    "timeouts-ignored": Bug(6, budget, "budget_end", _returns(math.inf), 37),
+    "timeouts-ignored": Bug(6, budget, "budget_end", _returns(math.inf), 42),
     "budget-for-each-task": Bug(6, budget, "_waits", _only_the_present_wait, 373),
     "drain-given-up-after-8-s": Bug(3, reservation, "passes", _gives_up_after_8_s, 14),
     "younger-tasks-always-pass": Bug(3, backfill.Reservation, "lets_pass", _returns(True), 14),

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from moorage.model.sizes import Sizing
 from tests.simulation.facts import Broken
 from tests.simulation.history import case_of, play
 from tests.simulation.planted import BUGS
@@ -48,6 +49,14 @@ def test_at_least_half_of_the_seeds_play_the_readmes_install():
     assert sum(any(run.namespace not in case.opted_in for run in case.runs) for case in beside) > 100
     assert sum(any(mishap == "go_for_good" for _, mishap in case.mishaps) for case in beside) > 50
     assert sum(bool(case.afterwards) for case in beside) > 400
+
+
+def test_most_seeds_play_learning():
+    cases = [case_of(seed) for seed in range(500)]
+    learning = [case for case in cases if case.settings.sizes is Sizing.USE and case.has_metrics and case.taught]
+
+    assert len(learning) > 300
+    assert sum(case.is_understated for case in learning) > 60
 
 
 def test_a_seed_gives_the_same_history_in_every_process():
