@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage.sandbox.timeline import PodSpan, RunOutcome, Timeline
+from moorage.model.timeline import PodSpan, RunOutcome, Timeline
 from tests.reported import cases
 from tests.reported.demands import CHECKS, MUST
 from tests.sandbox.trials import scenario_from

@@ -12,6 +12,7 @@ from moorage.model.resources import NOTHING, Resources
 from moorage.model.runs import RunRecord
 from moorage.model.selectors import ANYWHERE, HOSTNAME
 from moorage.model.times import format_time
+from moorage.model.waits import with_change
 from moorage.placement.writes import Annotate, MakeAnchor, MakeHold, MakeScout, Notify, Record
 
 HOLD_GATE = "moorage.dev/hold"
@@ -102,10 +103,11 @@ def limit_note(limit: Resources | None) -> dict[str, str]:
 
 
 def wait_notes(write: Annotate, now: float) -> Manifest:
-    """A wait that is over stays on record, so that `explain` can still name it as the cause of a timeout."""
+    """A wait that is over stays on record, so that `explain` can still name it as the cause of a delay."""
+    log = {names.WAITS: with_change(write.run.waits, now, write.wait.reason if write.wait else "")}
     if write.wait:
-        return {names.WAITING: str(write.wait)}
-    return {names.WAITING: None, names.LAST_WAIT: f"{format_time(now)} {write.run.waiting}"}
+        return log | {names.WAITING: str(write.wait)}
+    return log | {names.WAITING: None, names.LAST_WAIT: f"{format_time(now)} {write.run.waiting}"}
 
 
 def anchor(options: Options, write: MakeAnchor) -> Manifest:

@@ -56,6 +56,12 @@ def default_mode(notes: Mapping[str, str]) -> Mode | None:
     return _mode(notes.get(names.FOLLOWED_MODE)) or _flag_mode(notes)
 
 
+def namespaces(notes: Mapping[str, str]) -> dict[str, object] | None:
+    """As a label selector. None where it selects all, or where the Lease does not say."""
+    expressions = _parse(notes.get(names.POLICY, "")).get("namespaces")
+    return {"matchExpressions": expressions} if expressions else None
+
+
 def _flag_mode(notes: Mapping[str, str]) -> Mode | None:
     stored = notes.get(names.POLICY, "")
     return _mode(_parse(stored).get("mode") or stored.partition(" ")[0])

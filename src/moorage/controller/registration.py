@@ -21,7 +21,6 @@ from moorage.model.errors import Manifest, MoorageError
 log = logging.getLogger(__name__)
 
 API = "admissionregistration.k8s.io/v1"
-ASSISTANTS_HOOK = "assistants.moorage.dev"
 TRUST_SPREADS = 2.0
 """Seconds for every API server to see a new bundle, before a certificate that needs it is served."""
 CHECK_EVERY = 3600.0
@@ -48,7 +47,7 @@ def webhooks(options: Options, bundle: bytes) -> list[Manifest]:
         "timeoutSeconds": 3,
     }
     label = {"key": assistant.COMPONENT, "operator": "In", "values": [assistant.NAME]}
-    assistants = {**gate, "name": ASSISTANTS_HOOK, "objectSelector": {"matchExpressions": [label]}}
+    assistants = {**gate, "name": names.ASSISTANTS_HOOK, "objectSelector": {"matchExpressions": [label]}}
     runs = {"apiGroups": ["tekton.dev"], "apiVersions": ["*"], "resources": ["taskruns", "customruns", "pipelineruns"]}
     has_status = " || ".join(f"'{key}' in object.metadata.annotations" for key in STATUS_NOTES)
     parts = {

@@ -27,7 +27,7 @@ from moorage.placement.state.steering import can_follow
 log = logging.getLogger(__name__)
 
 GATE_PATH = "/gate"
-STATUS_NOTES = (names.WAITING, names.LAST_WAIT)
+STATUS_NOTES = (names.WAITING, names.LAST_WAIT, names.WAITS)
 _FORGEABLE = {
     "labels": (names.ROLE, names.GROUP, names.ISOLATED),
     "annotations": (names.NODE, names.LIMIT, names.LONE, names.WOKEN, *STATUS_NOTES),

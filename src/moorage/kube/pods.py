@@ -16,7 +16,7 @@ from moorage.model.pods import Phase, Pod, Role
 from moorage.model.quantity import QuantityError, parse_quantity
 from moorage.model.resources import NOTHING, SLOT, Resources, scheduled_requests
 from moorage.model.selectors import HOSTNAME
-from moorage.model.sizes import MI, Death, Shortage
+from moorage.model.sizes import MI, Death, Shortage, Steps
 from moorage.model.times import parse_time
 
 _ABSENT = Raw(b"null")
@@ -264,6 +264,7 @@ def _with_detail(pod: Pod, version: int, owner: str, read: _Pod, detail: _Detail
         memory_limit=_memory_limit(spec) if is_task else 0,
         shortage=_shortage(spec, detail.status) if is_task else None,
         ended=_ended(detail.status) if is_task else 0,
+        step_resources=_step_resources(spec) if is_task else None,
     )
 
 
@@ -291,10 +292,14 @@ def _ended(status: _Progress) -> float:
     return 0 if None in exits else max((parse_time(each.finished_at) for each in exits if each), default=0)
 
 
+def memory_in_eviction(message: str) -> int | None:
+    """In Mi, or None where it is no eviction for memory. A kubelet names each container that was over its request."""
+    return sum(map(parse_quantity, _WAS_USING.findall(message))) // MI if "low on resource: memory" in message else None
+
+
 def _shortage(spec: _Spec, status: _Progress) -> Shortage | None:
-    """A kubelet's message names each container that used more than it requested."""
-    if status.reason == Death.EVICTED and "low on resource: memory" in status.message:
-        return Shortage(Death.EVICTED, sum(map(parse_quantity, _WAS_USING.findall(status.message))) // MI)
+    if status.reason == Death.EVICTED and (used := memory_in_eviction(status.message)) is not None:
+        return Shortage(Death.EVICTED, used)
     exits = ((each.name, each.state.terminated) for each in status.container_statuses)
     killed = {name for name, ended in exits if ended and ended.reason == Death.KILLED}
     limits = [_limit_of(each) for each in spec.containers if each.name in killed]
@@ -308,6 +313,19 @@ def _memory_limit(spec: _Spec) -> int:
         return _mebibytes(bytes(spec.resources.limits)) if spec.resources else 0
     steps = [limit for is_step, limit in limits if is_step]
     return max(steps, default=0) + sum(limit for is_step, limit in limits if not is_step)
+
+
+def _step_resources(spec: _Spec) -> Steps | None:
+    steps = [each.resources or _Requests() for each in spec.containers if each.name.startswith("step-")]
+    return _summed_steps(tuple((bytes(each.requests), bytes(each.limits)) for each in steps)) if steps else None
+
+
+@lru_cache(maxsize=1024)
+def _summed_steps(steps: tuple[tuple[bytes, bytes], ...]) -> Steps:
+    requests = [Resources.parse(msgspec.json.decode(raw)) for raw, _ in steps]
+    limits = [Resources.parse(msgspec.json.decode(raw)) for _, raw in steps]
+    shared = {name: max(each[name] for each in limits) for name in limits[0] if all(each[name] for each in limits)}
+    return Steps(len(steps), Resources.total(requests).to_manifest(), Resources(shared).to_manifest())
 
 
 def _limit_of(container: _Container) -> int:

@@ -94,6 +94,8 @@ class Watch(Cache[T]):
         self.connected = False
         self.on_gap: Callable[[bool], None] = lambda begins: None
         """Called when the watch fails, and when it is answered again."""
+        self.leaves_out: Callable[[Json], bool] | None = None
+        """Of a list, for a reader that does not go on to watch."""
         self.events = 0
         self.received = 0
         """Objects from lists and events. It grows for as long as the watch gets anywhere."""
@@ -181,7 +183,8 @@ class Watch(Cache[T]):
     async def _list(self) -> int:
         async def accept(items: list[Raw]) -> None:
             for raw in items:
-                self._accept(raw)
+                if not (self.leaves_out and self.leaves_out(raw)):
+                    self._accept(raw)
                 await self._breather.breathe()
 
         token = ""

@@ -2,6 +2,7 @@
 
 NAMESPACE = "moorage-system"
 LEASE = "moorage"
+ASSISTANTS_HOOK = "assistants.moorage.dev"
 WEBHOOKS = "moorage"
 CERTIFICATE_SECRET = "moorage-webhook"
 PRIORITY_CLASS = "moorage-placeholder"
@@ -53,6 +54,8 @@ WAITING = "moorage.dev/waiting"
 """`Reason: cause and remedy`, while the run waits."""
 LAST_WAIT = "moorage.dev/last-wait"
 """When the run's last wait ended, a space, and what it had been told."""
+WAITS = "moorage.dev/waits"
+"""When its reason for waiting changed, and to what. See `model.waits`."""
 WOKEN = "moorage.dev/woken"
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from moorage.model.constraints import UNCONSTRAINED, Constraints
 from moorage.model.resources import NOTHING, PODS, Resources
-from moorage.model.sizes import Shortage
+from moorage.model.sizes import Shortage, Steps
 
 
 class Role(StrEnum):
@@ -88,6 +88,7 @@ class Pod(Struct, frozen=True, gc=False):
     shortage: Shortage | None = None
     ended: float = 0
     """When a task pod's last step ended, by its kubelet's clock."""
+    step_resources: Steps | None = None
 
     @property
     def live(self) -> bool:

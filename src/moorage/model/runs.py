@@ -44,6 +44,8 @@ class RunRecord(Struct, frozen=True, gc=False):
     """Only an outermost run has one."""
     sizing: Sizing = Sizing.USE
     """The most that the user allows."""
+    waits: str = ""
+    """Moorage's own annotation, which is read only to add to it."""
 
     @property
     def steered(self) -> bool:

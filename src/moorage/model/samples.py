@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from moorage.model.sizes import Amount, Size, Subject
+from moorage.model.sizes import Amount, Size, Steps, Subject
 
 API_VERSION, KIND, PLURAL = "moorage.dev/v1", "PipelineHistory", "pipelinehistories"
 
@@ -40,7 +40,8 @@ class TaskHistory(Struct, frozen=True, rename="camel", omit_defaults=True, gc=Fa
     cpu_request: Amount = 0
     memory_request: Amount = 0
     memory_limit: Amount = 0
-    """These three are of its last pod."""
+    steps: Steps | None = None
+    """These four are of its last pod."""
 
 
 class Record(Struct, frozen=True, rename="camel"):

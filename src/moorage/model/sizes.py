@@ -154,6 +154,19 @@ class Reading(Struct, frozen=True, gc=False):
     cpu: int
 
 
+class Steps(Struct, frozen=True, gc=False):
+    """What a task's steps ask for. Resources of the whole task would replace all of it."""
+
+    count: Annotated[int, Meta(ge=1, le=10_000)]
+    requests: dict[str, str] = {}
+    """Added up."""
+    limits: dict[str, str] = {}
+    """The highest, of those that every step has."""
+
+    def __hash__(self) -> int:
+        return self.count
+
+
 class Death(StrEnum):
     """How a task's pod has run out of memory."""
 

@@ -51,7 +51,8 @@ def tasks_named(tasks: Sequence[Task]) -> str:
 
 def scheduler_said(pod: Pod) -> str:
     """The scheduler's reason, without its second part, which is about preemption."""
-    return pod.refused.partition(" preemption:")[0].partition(" no new claims")[0].strip()
+    said = pod.refused.partition(" preemption:")[0].partition(" no new claims")[0].strip()
+    return said and f"{said.rstrip('.,')}."
 
 
 def mebibytes(amount: int) -> str:

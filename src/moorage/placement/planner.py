@@ -389,7 +389,7 @@ class Planner:
         else:
             self.unsent.pop(root, None)
         if state:
-            update_status(self.view.cluster, state, self.waits, reconcile)
+            update_status(self.view, state, self.waits, reconcile)
 
 
 def _inherited(group: GroupState, orphans: list[Placement]) -> Assignment | None:

@@ -50,6 +50,7 @@ _ROUTINE = frozenset({
 })  # fmt: skip
 
 
+BY_ITSELF = "Nothing needs doing."
 UNTIL_MEMORY_IS_FREE = (
     "It starts when other tasks end, or before it could time out. If the size is wrong, use `moorage sizes --forget`."
 )
@@ -58,7 +59,13 @@ UNTIL_MEMORY_IS_FREE = (
 class Wait(Struct, frozen=True):
     reason: Reason
     message: str
-    """The cause and the remedy."""
+    """The cause, and then one sentence with the remedy."""
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.message}"
+
+
+def cause_and_remedy(message: str) -> tuple[str, str]:
+    """Of a wait that is read back from a run."""
+    cause, stop, remedy = message.rpartition(". ")
+    return (f"{cause}.", remedy) if stop else (message, "")

@@ -3,19 +3,22 @@
 from collections.abc import Mapping
 
 from moorage.model import names
-from moorage.model.resources import SLOT
-from moorage.model.runs import PIPELINE_RUN
+from moorage.model.runs import PIPELINE_RUN, RunRecord
 from moorage.model.tasks import Mode
 from moorage.placement.reasons import Reason, Wait
 from moorage.placement.reconcile import Reconcile
+from moorage.placement.starts import FORESEEABLE, Starts
 from moorage.placement.state.budget import time_left
-from moorage.placement.state.cluster import Cluster
-from moorage.placement.state.groups import UNKNOWN_KIND, RunState
+from moorage.placement.state.groups import UNKNOWN_KIND, RunState, in_turns
+from moorage.placement.state.view import View
 from moorage.placement.timers import Timer
 from moorage.placement.writes import Annotate, Record
 
+FORESEEN, LONGEST_QUEUE = 40, 500
+"""So many groups at the front of a queue of at most that length are told when they will start. It bounds the cost."""
 
-def update_status(cluster: Cluster, state: RunState, waits: Mapping[str, Wait], reconcile: Reconcile) -> None:
+
+def update_status(view: View, state: RunState, waits: Mapping[str, Wait], reconcile: Reconcile) -> None:
     """`waits` is by group."""
     run = state.run
     if run.kind == UNKNOWN_KIND:
@@ -39,15 +42,29 @@ def update_status(cluster: Cluster, state: RunState, waits: Mapping[str, Wait], 
         reconcile.writes.append(Annotate(run, wait))
         if wait:
             waiting = tuple(pod for group in state.groups for pod in group.waiting)
-            reconcile.tell_once(Record(run, wait.reason, wait.message), time_left(cluster, waiting, reconcile.wall))
+            start = _expected_start(view, state, waits, reconcile.wall)
+            asides = start, time_left(view.cluster, waiting, reconcile.wall)
+            reconcile.tell_once(Record(run, wait.reason, wait.message), " ".join(filter(None, asides)))
+
+
+def _expected_start(view: View, state: RunState, waits: Mapping[str, Wait], wall: float) -> str:
+    group = next((group for group in state.groups if group.waiting and group.id in waits), None)
+    if group is None or waits[group.id].reason not in FORESEEABLE:
+        return ""
+    queue, placed = view.queue.waiting, view.ledger.in_namespace
+    waiting = (each.group for each in queue.values() if each.viable and each.group.waiting)
+    is_in_sight = group.id in queue and len(queue) <= LONGEST_QUEUE
+    front = in_turns(waiting, lambda namespace: len(placed.ids(namespace)))[:FORESEEN] if is_in_sight else []
+    return str(Starts(view, front, wall).of(group, waits[group.id].reason) or "")
 
 
 def wait_of(state: RunState, waits: Mapping[str, Wait]) -> Wait | None:
     for group in state.groups:
         if group.waiting and group.id in waits:
             return waits[group.id]
-    for task_run, task in state.over_quota:
-        demand = task.requests + SLOT
-        cause = f"A ResourceQuota has no room for task {task_run.pipeline_task or task_run.name} ({demand})."
-        return Wait(Reason.OVER_QUOTA, f"{cause} It starts when other pods of the namespace end, or raise the quota.")
-    return None
+    return next((over_quota(task_run) for task_run, _ in state.over_quota), None)
+
+
+def over_quota(task_run: RunRecord) -> Wait:
+    cause = f"A ResourceQuota has no room for task {task_run.pipeline_task or task_run.name}."
+    return Wait(Reason.OVER_QUOTA, f"{cause} It starts when other pods of the namespace end, or raise the quota.")

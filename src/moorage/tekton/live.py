@@ -4,6 +4,7 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 from moorage.model import names
+from moorage.model.errors import Manifest
 from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.model.sizes import Sizing, Subject
 from moorage.model.times import parse_duration, parse_time
@@ -37,6 +38,7 @@ class _Annotations(Struct, gc=False):
     auto_cleanup: str = field(name=names.AUTO_CLEANUP, default="")
     assistant: str = field(name=names.ASSISTANT, default="")
     waiting: str = field(name=names.WAITING, default="")
+    waits: str = field(name=names.WAITS, default="")
 
 
 class _Meta(_Part):
@@ -165,6 +167,7 @@ def read_run(kind: str, raw: bytes | Raw) -> LiveRun:
         bool(pods and pods.node_selector),
         None if parent else _subject(kind, run),
         _OPT_OUTS.get(notes.sizes.strip().lower(), Sizing.USE),
+        "" if parent else notes.waits,
     )
     source = bytes(raw) if kind == PIPELINE_RUN and not done else b""
     if kind == TASK_RUN and parent and outcome.status == "True" and len(status.results):
@@ -172,6 +175,15 @@ def read_run(kind: str, raw: bytes | Raw) -> LiveRun:
         source = msgspec.json.encode({"metadata": head, "status": {"results": status.results}})
     stage = (len(status.pipeline_spec) > 0, len(status.child_references or ()))
     return LiveRun(record, int(meta.resource_version), meta.generation, stage, source)
+
+
+def subject_of_manifest(run: Manifest) -> Subject:
+    """For a run in a file, which has no identity yet."""
+    given, spec = run["metadata"], run.get("spec") or {}
+    meta = {"uid": "", "name": "", "namespace": "", "resourceVersion": "0"}
+    meta |= {key: given[key] for key in ("name", "generateName", "labels", "annotations") if given.get(key)}
+    spec = {key: spec[key] for key in ("pipelineRef", "taskRef", "params") if key in spec}
+    return _subject(run["kind"], _run(msgspec.json.encode({"metadata": meta, "spec": spec})))
 
 
 def _subject(kind: str, run: _Run) -> Subject:

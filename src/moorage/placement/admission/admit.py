@@ -25,7 +25,7 @@ from moorage.placement.admission.scouts import (
     waiting_phase,
 )
 from moorage.placement.admission.sizes import with_footprint
-from moorage.placement.reasons import Reason, Wait
+from moorage.placement.reasons import BY_ITSELF, Reason, Wait
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.budget import is_spent
 from moorage.placement.state.fit import Needs
@@ -46,7 +46,7 @@ def admit(view: View, queued: WaitingGroup, reconcile: Reconcile) -> Assignment 
     reconcile.poll(reconcile.wall - (reconcile.now - queued.since))
     spent = {pod.uid for pod in group.waiting if is_spent(cluster, pod, reconcile)}
     if group.predicting and not spent:
-        cause = "The run is large, and Moorage is still working out what its tasks need."
+        cause = f"The run is large, and Moorage is still working out what its tasks need. {BY_ITSELF}"
         return _set_aside(view, WaitingGroup(group, queued.since), Wait(Reason.PREDICTING, cause), reconcile)
     is_unsure = (group.unsure and not group.predicting) or awaits_its_assistant(cluster, group)
     awaits_cache = view.wait_for_cache(group.run, is_unsure, reconcile)
@@ -153,7 +153,8 @@ def _behind_older_group(view: View, group: GroupState, request: Request, reconci
         front = view.queue.claim_lines.first((group.run.namespace, claim), FRONT)
         if any(goes_first(view.queue.waiting[id]) for id in front):
             # It names no run, or every run's message would change whenever one starts.
-            return Wait(Reason.CLAIM_QUEUE, f"Older runs wait for claim {claim} too, and go first.")
+            remedy = "To start sooner, give each run a claim of its own."
+            return Wait(Reason.CLAIM_QUEUE, f"Older runs wait for claim {claim} too, and go first. {remedy}")
     return None
 
 

@@ -78,7 +78,8 @@ class Observer:
         self.on_sample(sample, learned_for(cluster, run).get(name, UNKNOWN))
         tasks = self._seen.setdefault(run.uid, {})
         sample = _combined(tasks[name].samples[0], sample) if name in tasks else sample
-        tasks[name] = TaskHistory((sample,), pod.demand["cpu"], pod.demand["memory"] // MI, pod.memory_limit)
+        asked = pod.demand["cpu"], pod.demand["memory"] // MI, pod.memory_limit, pod.step_resources
+        tasks[name] = TaskHistory((sample,), *asked)
         self._conclude(run, is_gone=False)
 
     def _conclude(self, run: RunRecord, is_gone: bool) -> None:

@@ -18,7 +18,7 @@ from moorage.placement.node.moving import has_outgrown
 from moorage.placement.node.obstacles import Obstacles
 from moorage.placement.node.pending import awaited, borrowers, could_borrow, was_just_tried
 from moorage.placement.node.turns import Turn, in_order
-from moorage.placement.reasons import Reason, Wait
+from moorage.placement.reasons import BY_ITSELF, Reason, Wait
 from moorage.placement.reconcile import Lack, Reconcile
 from moorage.placement.state.backfill import Reservation, reserve
 from moorage.placement.state.durations import expected_end
@@ -179,7 +179,7 @@ class Handover:
             size = learned_size(placement.group.run, [placement.group.task(pod)])
             self._reconcile.poll(pod.created)
             cause = f"{size} Node {placement.node} is too small for that, so it moves once running tasks have ended."
-            self._keep_waiting(placement, Wait(Reason.MOVING, cause), Lack.OTHER)
+            self._keep_waiting(placement, Wait(Reason.MOVING, f"{cause} {BY_ITSELF}"), Lack.OTHER)
         elif not self._has_room(turn):
             self._turn_away(turn, placement)
         elif pod.gated and self._memory.keeps_waiting(turn):
@@ -227,9 +227,8 @@ class Handover:
         if fits_without_anchors or (pod.demand.fits(self._node.pool) and not self._tasks()):
             self.crowded_out = self.crowded_out or pod
         cause = f"Task {placement.group.task(pod).title} needs {pod.requests or 'a pod slot'} on node {placement.node}"
-        self._keep_waiting(
-            placement, Wait(Reason.WAITING_FOR_TURN, f"{cause}, and starts when other tasks there end."), Lack.ROOM
-        )
+        message = f"{cause}, and starts when other tasks there end. To start sooner, cancel another run there."
+        self._keep_waiting(placement, Wait(Reason.WAITING_FOR_TURN, message), Lack.ROOM)
 
     def _keep_waiting(self, placement: Placement, wait: Wait, lack: Lack) -> None:
         self.waits.setdefault(placement.group.id, wait)

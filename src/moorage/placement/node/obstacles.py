@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from moorage.model.pods import Pod, Role
 from moorage.model.storage import ClaimKey
 from moorage.model.tasks import Access
-from moorage.placement.reasons import Reason, Wait
+from moorage.placement.reasons import BY_ITSELF, Reason, Wait
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.ledger import Placement
 from moorage.placement.state.neighbours import Skew, older_with_the_same_spread
@@ -37,12 +37,12 @@ class Obstacles:
         here = (other for other in (*self._pods.values(), *self._winding_down) if other.constraints.ports)
         if taken := sorted({port for other in here for port in other.constraints.ports} & {*pod.constraints.ports}):
             message = f"Task {task} starts when another task on node {placement.node} frees port {taken[0]}."
-            return Wait(Reason.WAITING_FOR_TURN, message)
+            return Wait(Reason.WAITING_FOR_TURN, f"{message} {BY_ITSELF}")
         # The scheduler counts nominated pods for anti-affinity, so two that repel each other would both be refused.
         with_rules = (other for other in self._pods.values() if other.constraints.other_affinity and not other.node)
         if pod.constraints.other_affinity and any(other.role is Role.TASK for other in with_rules):
             message = f"Task {task} waits until another pod with affinity rules has been placed."
-            return Wait(Reason.WAITING_FOR_TURN, message)
+            return Wait(Reason.WAITING_FOR_TURN, f"{message} {BY_ITSELF}")
         return self._time_spread(placement, pod, exempt) if pod.constraints.spread else None
 
     def _is_taken(self, claim: ClaimKey, pod: Pod) -> bool:
@@ -70,7 +70,7 @@ class Obstacles:
             return None
         if not key:
             message = f"Task {task} starts once its volumes are ready on node {placement.node}."
-            return Wait(Reason.WAITING_FOR_TURN, message)
+            return Wait(Reason.WAITING_FOR_TURN, f"{message} {BY_ITSELF}")
         # The labels of a node or of a pod can change too.
         reconcile.poll(pod.created)
         cause = f"On node {placement.node}, task {task} would break its topology spread constraint on {key}."

@@ -10,7 +10,7 @@ from moorage.placement.node.anchors import anchor_to_delete, anchor_to_make, anc
 from moorage.placement.node.handover import Handover, demand
 from moorage.placement.node.holding import Holding, hinders
 from moorage.placement.node.pending import note_loan
-from moorage.placement.reasons import Reason, Wait
+from moorage.placement.reasons import BY_ITSELF, Reason, Wait
 from moorage.placement.reconcile import Lack, Reconcile
 from moorage.placement.state.fit import lacks_room
 from moorage.placement.state.ledger import Placement
@@ -165,9 +165,8 @@ class _Steps:
             task = group.task(pod)
             if pod not in able:
                 why = self._view.why_not(group, task, node) or "does not suit an earlier task"
-                return Wait(
-                    Reason.MOVING, f"Node {node.name} {why}. Task {task.title} moves once running tasks have ended."
-                )
+                cause = f"Node {node.name} {why}. Task {task.title} moves once running tasks have ended."
+                return Wait(Reason.MOVING, f"{cause} {BY_ITSELF}")
             if pod.refused and pod.uid in node.pods:
                 said = f"The scheduler has not placed task {task.title} on node {node.name}: {scheduler_said(pod)}"
                 return Wait(Reason.UNSCHEDULABLE, f"{said} If that lasts, another node is tried.")
