@@ -1,12 +1,7 @@
 """The timeline in a terminal, and the report in a real browser."""
 
-import html
 import io
-import json
-import os
 import re
-import shutil
-import subprocess
 
 import pytest
 from rich.cells import cell_len
@@ -16,23 +11,22 @@ from moorage.cli.trial.comparison import Comparison
 from moorage.cli.trial.report import as_html, comparison_as_html
 from moorage.cli.trial.text import print_comparison, print_timeline
 from moorage.model.resources import Resources
-from moorage.sandbox.guesses import MadeUp, Skip
-from moorage.sandbox.history import PodRecord
-from moorage.sandbox.timeline import (
+from moorage.model.timeline import (
     Decision,
     FaultReport,
     Happening,
     Held,
+    MadeUp,
     NodeLane,
     PodSpan,
     RunOutcome,
+    Skip,
     Timeline,
     WaitSpan,
-    stretches_of,
-    summed,
-)  # fmt: skip
-
-HOSTILE = '"><img src=x onerror=alert(1)></style><script>alert(1)</script>[bold]\x1b[2J'
+)
+from moorage.sandbox.history import PodRecord
+from moorage.sandbox.timeline import stretches_of, summed
+from tests.cli.browser import HOSTILE, contrast, in_browser, luminance
 
 
 def span(task, memory, created, started, ended, role="task", node="large", phase="Succeeded"):
@@ -167,53 +161,6 @@ def test_hold_that_is_larger_than_the_free_room_is_drawn_within_its_node():
     ]
 
 
-INSPECT = """
-const page = frame.contentDocument, view = frame.contentWindow, all = (s) => [...page.querySelectorAll(s)];
-const share = (element) => {
-  const box = element.getBoundingClientRect(), track = element.closest(".track").getBoundingClientRect();
-  return [box.left - track.left, box.width].map((x) => Math.round(100 * x / track.width));
-};
-const backdrop = (element) => {
-  const colour = view.getComputedStyle(element).backgroundColor;
-  return colour === "rgba(0, 0, 0, 0)" ? backdrop(element.parentElement) : colour;
-};
-const written = all("body *").filter((e) => [...e.childNodes].some((n) => n.nodeType === Node.TEXT_NODE));
-document.body.textContent = JSON.stringify({
-  active: all("script, img, link, iframe, [src], [href], [onerror]").length,
-  text: page.body.innerText,
-  bars: Object.fromEntries(["task", "failed", "held", "reason"].map((kind) => [kind, all(".bar." + kind).map(share)])),
-  overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-  page: backdrop(page.body),
-  colours: written.filter((e) => !e.closest(".held")).map((e) => [view.getComputedStyle(e).color, backdrop(e)]),
-});
-"""
-
-
-def in_browser(page, folder, dark, width):
-    """What Chromium makes of the page. A page around it does the measuring, since the report allows no script."""
-    chromium = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
-    frame = f'<iframe id="frame" width="{width}" height="900" srcdoc="{html.escape(page)}"></iframe>'
-    (folder / "outer.html").write_text(f'<meta charset="utf-8">{frame}<script>onload = () => {{{INSPECT}}}</script>')
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={folder / 'profile'}", "--dump-dom"]
-    flags += [f"--blink-settings=preferredColorScheme={0 if dark else 1}", *["--no-sandbox"] * (os.geteuid() == 0)]
-    ran = subprocess.run(
-        [chromium, *flags, (folder / "outer.html").as_uri()], capture_output=True, text=True, timeout=90
-    )
-    return json.loads(html.unescape(re.search("<body>(.*)</body>", ran.stdout, re.DOTALL)[1]))
-
-
-def luminance(colour):
-    channels = [int(value) / 255 for value in re.findall(r"\d+", colour)]
-    linear = [c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels]
-    return sum(weight * c for weight, c in zip((0.2126, 0.7152, 0.0722), linear, strict=True))
-
-
-def contrast(colours):
-    darker, lighter = sorted(map(luminance, colours))
-    return (lighter + 0.05) / (darker + 0.05)
-
-
 @pytest.mark.parametrize(("dark", "width"), [(False, 1200), (True, 420)])
 def test_report_is_drawn_to_scale_and_readable_and_keeps_users_text_as_text(tmp_path, dark, width):
     seen = in_browser(as_html(timeline(HOSTILE)), tmp_path, dark, width)
@@ -234,3 +181,29 @@ def test_comparison_draws_both_sides_to_one_scale(tmp_path, dark, width):
     assert (seen["active"], seen["overflow"]) == (0, 0)
     assert "link never started" in seen["text"] and "<script>alert(1)</script>" in seen["text"]
     assert min(map(contrast, seen["colours"])) >= 4.5
+
+
+def test_long_names_are_whole_and_said_once_and_idle_nodes_are_folded_away(tmp_path):
+    shown, name, task = timeline(), "bitbucket-maven-java17-app-build-default-rpm-8f2k1", "report-" * 7 + "status"
+    shown.pods = [span(each, "1Gi", 0, 0, 4) for each in ("fetch-repository", task)]
+    for pod in shown.pods:
+        pod.run = name
+    shown.nodes += [NodeLane(f"idle-{index}", {"memory": "8Gi"}, {}, -1, None, []) for index in range(49)]
+    shown.pods += [span(f"agent-{index}", "1Gi", -1, -1, None, "other", f"idle-{index}") for index in range(49)]
+    seen = in_browser(as_html(shown), tmp_path, False, 1200)
+
+    for text in (printed(shown), seen["text"]):
+        assert (text.count(name), text.count(task), text.count("agent-")) == (1, 1, 0)
+        assert "No task ran on 49 nodes" in text
+    assert seen["cut"] == 0
+
+
+def test_comparison_gives_no_verdict_on_a_run_whose_binding_was_made_up():
+    both = comparison()
+    for side in (both.assistant, both.moorage):
+        side.runs[0].made_up_workspaces = ["ssh-creds"]
+    both.moorage.runs[0].outcome = "Succeeded"
+
+    text = " ".join(printed(both, printer=print_comparison).split())
+
+    assert "Of 1 run, 0 succeeded under the assistant and 1 under Moorage. No verdict on 1 run" in text

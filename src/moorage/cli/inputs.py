@@ -4,16 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from moorage.cli.links import Links
+from moorage.cli.rehearsal import with_use
 from moorage.model.errors import InputError, Manifest, ObjectError
 from moorage.model.tasks import Mode, Run
 from moorage.model.wording import listed
 from moorage.offline.assembly.predictions import Assembly, Outcomes, locate
 from moorage.offline.files import tekton_settings
 from moorage.offline.files.creatable import creatable
-from moorage.offline.files.documents import Document
+from moorage.offline.files.documents import Document, dig
 from moorage.offline.files.errors import FileError
 from moorage.offline.files.kinds import DEFINITIONS, RUNS
+from moorage.offline.files.placeholders import MADE_UP
 from moorage.offline.files.reader import identity
+from moorage.offline.files.sizes import Learned
 from moorage.tekton.catalog import Objects
 from moorage.tekton.convert import to_v1
 
@@ -29,6 +32,8 @@ class Inputs:
     mode: Mode | None = None
     """Tekton's `coschedule`, where the files set it."""
     notes: list[str] = field(default_factory=list)
+    made_up_workspaces: dict[tuple[str, str], tuple[str, ...]] = field(default_factory=dict)
+    """By a run's namespace and name."""
     origins: dict[int, Document] = field(default_factory=dict, repr=False)
     """By the identity of a manifest, the document that it was made from."""
 
@@ -40,15 +45,15 @@ class Inputs:
 
 def read_inputs(paths: Sequence[str], tasks: Sequence[str] = ()) -> Inputs:
     """`paths` are files, folders or `-`, and so are `tasks`. Raises one InputError, with a line for each fault."""
-    assembly = Assembly(paths, tasks)
+    assembly = Assembly(paths, tasks, one_claim=True)
     outcomes = assembly.predict_all(task_runs=False)
     errors = [*assembly.errors, *_clashes(assembly.documents), *(each.error for each in outcomes.refused)]
     if errors:
         raise InputError("\n".join(dict.fromkeys(map(str, errors))))
     warnings = dict.fromkeys(warning for each in outcomes.predicted for warning in each.warnings)
-    notes = [*assembly.notes(outcomes), *warnings]
-    inputs = Inputs(mode=tekton_settings.mode_in(assembly.documents), notes=notes, origins=assembly.origins)
+    inputs = Inputs(mode=tekton_settings.mode_in(assembly.documents), origins=assembly.origins)
     _link(inputs, assembly, outcomes)
+    inputs.notes[:0] = [*assembly.notes(outcomes), *warnings]
     return inputs
 
 
@@ -69,6 +74,11 @@ def _link(inputs: Inputs, assembly: Assembly, outcomes: Outcomes) -> None:
         inputs.objects.append(ready)
         return ready
 
+    def rehearse(run: Manifest, sizes: dict[str, Learned]) -> None:
+        record = with_use(run, sizes) if sizes else None
+        if record and not any(obj["metadata"] == record["metadata"] for obj in inputs.objects):
+            inputs.objects.append(record)
+
     documents = assembly.documents
     links = Links(Objects(document.obj for document in documents), add)
     for document in documents:
@@ -76,9 +86,15 @@ def _link(inputs: Inputs, assembly: Assembly, outcomes: Outcomes) -> None:
             links.add(document.obj)
     for each in outcomes.predicted:
         used = [document.obj for document in each.lookup.taken]
-        inputs.runs.append((links.add_run(each.document.obj, each.lookup, used), each.run))
+        if MADE_UP in str(dig(each.document.obj, "spec", "pipelineRef")) and not each.run.tasks:
+            inputs.notes.append(f"Left out run {each.document.name}, since nothing says which Pipeline it is of.")
+            continue
+        inputs.runs.append((run := links.add_run(each.document.obj, each.lookup, used), each.run))
+        inputs.made_up_workspaces[each.document.namespace, each.document.name] = each.made_up_workspaces
+        known = {task.pipeline_task for task in each.run.tasks}
+        rehearse(run, {task: size for task, size in assembly.sizes_of(each.document).items() if task in known})
     for document in documents:
         if document.kind == "TaskRun":
-            links.add_run(document.obj, assembly.lookup_for(document), ())
+            rehearse(links.add_run(document.obj, assembly.lookup_for(document), ()), assembly.sizes_of(document))
     if left_out := sorted({document.kind for document in documents}.intersection(_ONLY_PLANNED)):
         inputs.notes.append(f"The sandbox leaves out each {listed(left_out)}, which only `moorage plan` reads.")

@@ -37,7 +37,7 @@ def print_text(text: str) -> None:
 
 def print_data(data: object, form: Format) -> None:
     """`data` is made of maps, lists and scalars."""
-    print_text(json.dumps(data, indent=2) if form is Format.JSON else _as_yaml(data))
+    print_text(json.dumps(data, indent=2) if form is Format.JSON else as_yaml(data))
 
 
 def warn(message: str) -> None:
@@ -50,7 +50,7 @@ def _wants_colour() -> bool:
     return bool(os.environ.get("FORCE_COLOR")) or (sys.stdout.isatty() and os.environ.get("TERM") != "dumb")
 
 
-def _as_yaml(data: object) -> str:
+def as_yaml(data: object) -> str:
     import yaml
 
     from moorage.model.schema.scalars import ScalarError, resolve

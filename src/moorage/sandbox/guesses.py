@@ -4,12 +4,11 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
-
 from moorage.model import names
 from moorage.model.errors import Manifest
 from moorage.model.resources import NOTHING
 from moorage.model.tasks import Run
+from moorage.model.timeline import MadeUp, Skip
 from moorage.offline.files import placeholders
 from moorage.sandbox.history import RunRecord
 from moorage.sandbox.view import View, condition_of, is_owned_by, labels_of
@@ -18,23 +17,6 @@ from moorage.tekton.variables import results_in
 from moorage.tekton.when import WHEN_FALSE
 
 _PLACEHOLDER = re.compile(re.escape(placeholders.MADE_UP) + r"[-\w.]*")
-
-
-class MadeUp(Struct):
-    task: str
-    result: str
-    value: object
-    decides: list[str]
-    """The tasks whose `when` or matrix reads it."""
-
-
-class Skip(Struct):
-    task: str
-    reason: str
-    requests: dict[str, str]
-    """Of the pod that it would have had, where that is known."""
-    rests_on: list[str]
-    """The made-up values that its `when` reads: a result as `tasks.TASK.results.NAME`, or a parameter's value."""
 
 
 def made_up_results(run: RunRecord, view: View) -> list[MadeUp]:

@@ -1,127 +1,37 @@
-"""The outcome of a trial, as `moorage try -o json` prints it. Times are seconds since the runs were created."""
+"""Reads the timeline of a trial from the sandbox's history."""
 
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from msgspec import Struct
-
 from moorage.model import names
 from moorage.model.resources import NOTHING, Resources
 from moorage.model.tasks import Run
+from moorage.model.timeline import (
+    ASSISTANT,
+    MOORAGE,
+    Decision,
+    FaultReport,
+    Happening,
+    Held,
+    NodeLane,
+    PodSpan,
+    RunOutcome,
+    Timeline,
+    WaitSpan,
+)
 from moorage.sandbox.cluster import Sandbox
-from moorage.sandbox.guesses import MadeUp, Skip, made_up_results, skipped_tasks
+from moorage.sandbox.guesses import made_up_results, skipped_tasks
 from moorage.sandbox.history import History, PodRecord, RunRecord
 from moorage.sandbox.view import condition_of, is_owned_by, labels_of, objection
 
-MOORAGE, ASSISTANT = "moorage", "assistant"
 AUTOSCALERS = ("cluster-autoscaler", "karpenter")
 FATES = {"PreemptionByScheduler": "preempted", "DeletionByPodGC": "lost", "TerminationByKubelet": "shut down"}
 BLINK_SECONDS = 0.1
 """A hold is replaced by making the new one and then deleting the old. So short an overlap is left out of `held`."""
 
 Stretch = tuple[float, float, Resources]
-
-
-class Held(Struct):
-    start: float
-    end: float
-    requests: dict[str, str]
-
-
-class NodeLane(Struct):
-    name: str
-    allocatable: dict[str, str]
-    labels: dict[str, str]
-    added: float
-    removed: float | None
-    held: list[Held]
-
-
-class PodSpan(Struct):
-    name: str
-    namespace: str
-    role: str
-    run: str
-    task: str
-    node: str
-    """For a hold, the node that it was nominated for."""
-    requests: dict[str, str]
-    claims: list[str]
-    phase: str
-    created: float
-    ungated: float | None
-    bound: float | None
-    started: float | None
-    ended: float | None
-    deleted: float | None
-    unschedulable: str
-    """The last thing that the scheduler said against it."""
-    finished: float | None = None
-    """Its final phase, which frees its room. Its containers stopped at `ended`."""
-
-
-class Decision(Struct):
-    time: float
-    reason: str
-    message: str
-
-
-class WaitSpan(Struct):
-    start: float
-    end: float
-    reason: str
-    message: str
-
-
-class RunOutcome(Struct):
-    kind: str
-    name: str
-    namespace: str
-    outcome: str
-    """`Succeeded`, `Failed`, `CannotProceed` or `TimedOut`."""
-    message: str
-    created: float
-    ended: float | None
-    nodes: list[str]
-    decisions: list[Decision]
-    waits: list[WaitSpan]
-    skipped: list[Skip] = []
-    made_up: list[MadeUp] = []
-
-    @property
-    def in_doubt(self) -> list[str]:
-        """The tasks of which a made-up value decided whether, or how often, they ran."""
-        decided = (task for result in self.made_up for task in result.decides)
-        return list(dict.fromkeys([*(skip.task for skip in self.skipped if skip.rests_on), *decided]))
-
-
-class Happening(Struct):
-    time: float
-    node: str
-    message: str
-
-
-class FaultReport(Struct):
-    time: float
-    kind: str
-    node: str
-    pod: str
-    message: str
-
-
-class Timeline(Struct):
-    ok: bool
-    kubernetes: str
-    seconds: float
-    notes: list[str]
-    runs: list[RunOutcome]
-    nodes: list[NodeLane]
-    pods: list[PodSpan]
-    events: list[Happening]
-    faults: list[FaultReport]
-    placed_by: str = MOORAGE
 
 
 def timeline_of(

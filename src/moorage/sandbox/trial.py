@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 from moorage.model.tasks import Mode
+from moorage.model.timeline import Timeline
 from moorage.sandbox.autoscaler import Autoscaler
 from moorage.sandbox.cluster import Sandbox
 from moorage.sandbox.events import Player, TimedEvent
@@ -12,7 +13,7 @@ from moorage.sandbox.history import Fault, PodRecord
 from moorage.sandbox.loading import create
 from moorage.sandbox.scenario import RUNS, Scenario
 from moorage.sandbox.stall import StallDetector
-from moorage.sandbox.timeline import Timeline, timeline_of
+from moorage.sandbox.timeline import timeline_of
 from moorage.sandbox.view import condition_of, is_unschedulable
 
 POLL_SECONDS = 0.1

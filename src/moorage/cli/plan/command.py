@@ -9,6 +9,9 @@ import typer
 from moorage.cli.options import ModeOption, TasksOption
 from moorage.cli.output import Format, print_data, print_text, warn
 
+FEW_RUNS = 5
+"""So many are shown in full without being asked for."""
+
 
 class PlanFormat(StrEnum):
     TEXT = "text"
@@ -29,6 +32,9 @@ def plan(
     resolve: Annotated[
         bool, typer.Option("--resolve", help="Fetch remote Tasks from bundles, Git, hubs and URLs, with your logins.")
     ] = False,
+    detail: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Show these runs in full. Takes patterns, such as '*'.")
+    ] = None,
 ) -> None:
     """Show which tasks must share a node, how much they need, and which nodes can run them.
 
@@ -41,23 +47,26 @@ def plan(
 
     with network() if resolve else nullcontext() as reach:
         report = make_report(paths, tasks or (), coschedule, reach)
-    ending = ""
+    shown, ending = report.only(detail) if detail else report, ""
     if output in (PlanFormat.JSON, PlanFormat.YAML):
         from moorage.cli.plan.data import as_data
 
-        print_data(as_data(report), Format(output))
+        print_data(as_data(shown), Format(output))
     elif report.plans and output is PlanFormat.MERMAID:
         from moorage.cli.plan.mermaid import as_mermaid
 
-        print_text(as_mermaid(report))
+        print_text(as_mermaid(shown))
     elif report.plans:
         from moorage.cli.plan import text
 
-        print_text(text.as_text(report))
-        ending = text.ending(report, strict=strict)
+        if detail or len(report.plans) <= FEW_RUNS:
+            print_text(text.as_text(shown))
+            ending = text.ending(shown, strict=strict)
+        else:
+            print_text(text.as_overview(report, strict=strict))
     # Between the plans and their summary, where they are seen in a terminal.
     for error in report.errors:
         warn(str(error).replace("\n", "\\n"))
     if ending:
         print_text(ending)
-    raise typer.Exit(report.exit_code(strict=strict))
+    raise typer.Exit(shown.exit_code(strict=strict))

@@ -6,6 +6,7 @@ from operator import or_
 
 from moorage.cli.plan.report import Plan, Report
 from moorage.model.errors import Manifest
+from moorage.model.quantity import format_quantity
 from moorage.model.resources import PODS
 from moorage.model.selectors import ANYWHERE
 from moorage.model.tasks import Task
@@ -56,12 +57,14 @@ def _pods(parts: Sequence[Task]) -> Manifest:
     first, all_constraints = parts[0].constraints, [part.constraints for part in parts]
     fields = {
         "pods": sum(part.pods for part in parts),
-        "requests": reduce(or_, (part.requests for part in parts)).to_manifest(),
+        "requests": reduce(or_, ((part.as_written or part).requests for part in parts)).to_manifest(),
         "claims": sorted({str(claim) for part in parts for claim in part.claims}),
         "nodeSelector": dict(
             pair for pair in first.node_selector if all(pair in c.node_selector for c in all_constraints)
         ),
     }
+    if any(part.as_written for part in parts):
+        fields["learnedMemory"] = format_quantity(max(part.requests["memory"] for part in parts))
     if first.node_affinity != ANYWHERE and all(c.node_affinity == first.node_affinity for c in all_constraints):
         fields["nodeAffinity"] = first.node_affinity.to_node_selector()
     if tolerations := [t for t in first.tolerations if all(t in c.tolerations for c in all_constraints)]:

@@ -19,6 +19,7 @@ _WORDS = {
     Verdict.CANNOT_FINISH: "cannot finish",
     Verdict.NO_NODES: "no nodes given",
 }
+URGENCY = ("cannot finish", "refused", "needs a new node", "not known", "can finish", "no nodes given")
 
 
 def titles(report: Report) -> dict[Document, str]:

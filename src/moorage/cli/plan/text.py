@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import typer
 
 from moorage.cli.output import printable
-from moorage.cli.plan import summary
+from moorage.cli.plan import overview, summary
 from moorage.cli.plan.report import Report
 from moorage.model.quantity import readable_quantity
 from moorage.model.resources import PODS
@@ -29,17 +29,29 @@ def as_text(report: Report) -> str:
     return _joined([*sections, _labelled("Note", report.notes, "blue", indent=0)])
 
 
+def as_overview(report: Report, *, strict: bool) -> str:
+    header, *lines = _table([overview.HEADER, *overview.rows(report)], indent=0)
+    concerns = [_labelled(label, texts, colour, indent=0) for label, colour, texts in overview.concerns(report)]
+    hint = _wrapped("--detail NAME shows a run's tasks and groups. NAME can be a pattern, such as '*java*' or '*'.", 0)
+    title = [typer.style(f"{counted(len(report.plans) + len(report.refused), 'run')}.", bold=True)]
+    table, notes = [typer.style(header, dim=True), *lines], _labelled("Note", report.notes, "blue", indent=0)
+    return _joined([[*title, *_verdict(report, strict)], *concerns, table, notes, hint])
+
+
 def ending(report: Report, *, strict: bool) -> str:
     rows, table = summary.rows(report), []
     if len(rows) > 1:
         header, *lines = _table([summary.HEADER, *rows], indent=0)
         table = [typer.style(header, dim=True), *lines]
-    verdict = [
+    return "\n" + _joined([table, _verdict(report, strict)])
+
+
+def _verdict(report: Report, strict: bool) -> list[str]:
+    return [
         typer.style(line, fg=colour, bold=True) if colour else line
         for text, colour in summary.verdict(report, strict=strict)
         for line in _wrapped(text, 0)
     ]
-    return "\n" + _joined([table, verdict])
 
 
 def _joined(sections: Iterable[Sequence[str]]) -> str:
@@ -83,7 +95,9 @@ def _group(number: int, forecast: GroupForecast) -> Iterator[list[str]]:
     if any(task.unknown for task in group.tasks):
         lines += _wrapped("Some of its tasks are not fully known, so the peak may differ.", 4)
     elif not peak.resources.without(PODS):
-        lines += _wrapped("Its tasks request nothing, so any node seems large enough. Set computeResources.", 4)
+        lines += _wrapped(
+            "Its tasks request nothing, so any node seems large enough. Add the output of `moorage sizes`.", 4
+        )
     yield lines
     if forecast.nodes:
         yield list(_nodes(forecast.nodes))
@@ -120,6 +134,8 @@ def _tasks(tasks: Sequence[Task]) -> list[str]:
 
 
 def _notes(task: Task) -> Iterator[str]:
+    if task.as_written:
+        yield "learned size"
     if task.final:
         yield "finally"
     if task.conditional:

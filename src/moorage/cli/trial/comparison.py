@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from moorage.cli.trial.lanes import headline
+from moorage.cli.pages.lanes import headline
+from moorage.model.timeline import RunOutcome, Timeline
 from moorage.model.wording import counted, listed
 from moorage.sandbox.scenario import Scenario
-from moorage.sandbox.timeline import RunOutcome, Timeline
 
 HEADINGS = ("Run", "Assistant", "Longest wait", "Moorage", "Longest wait")
 CAVEAT = "Each side was played once, on a new cluster. The scheduler breaks ties at random, so plays can differ."
@@ -58,7 +58,10 @@ def _cells(timeline: Timeline, key: tuple[str, str, str]) -> tuple[Cell, Cell]:
     run = next((run for run in timeline.runs if (run.namespace, run.name, run.kind) == key), None)
     if run is None:
         return Cell("never created", False), Cell("")
-    return Cell(headline(run), run.outcome == "Succeeded"), Cell(_longest_wait(run, timeline))
+    is_good = run.outcome == "Succeeded"
+    return Cell(headline(run), None if run.made_up_workspaces and not is_good else is_good), Cell(
+        _longest_wait(run, timeline)
+    )
 
 
 def _longest_wait(run: RunOutcome, timeline: Timeline) -> str:
@@ -78,6 +81,14 @@ def _longest_wait(run: RunOutcome, timeline: Timeline) -> str:
 
 
 def summary(comparison: Comparison) -> str:
-    theirs, ours = (sum(run.outcome == "Succeeded" for run in side.runs) for _, side in comparison.sides)
-    runs = counted(len(table_of(comparison)) - 1, "run")
-    return f"Of {runs}, {theirs} succeeded under the assistant and {ours} under Moorage."
+    """A run with a made-up binding counts only where both sides have finished it."""
+    every = [run for _, side in comparison.sides for run in side.runs]
+    unjudged = {(run.namespace, run.name) for run in every if run.made_up_workspaces and run.outcome != "Succeeded"}
+    theirs, ours = (
+        sum(run.outcome == "Succeeded" and (run.namespace, run.name) not in unjudged for run in side.runs)
+        for _, side in comparison.sides
+    )
+    judged = len(table_of(comparison)) - 1 - len(unjudged)
+    said = [f"Of {counted(judged, 'run')}, {theirs} succeeded under the assistant and {ours} under Moorage."]
+    doubt = [f"No verdict on {counted(len(unjudged), 'run')}, since the binding of a workspace was made up."]
+    return " ".join(said * bool(judged or not unjudged) + doubt * bool(unjudged))

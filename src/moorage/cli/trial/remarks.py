@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from moorage.cli.trial.lanes import size_of
+from moorage.cli.pages.lanes import size_of
 from moorage.model.resources import Resources
+from moorage.model.timeline import RunOutcome, Skip, Timeline
 from moorage.model.wording import listed, listing
 from moorage.sandbox import names
-from moorage.sandbox.guesses import Skip
-from moorage.sandbox.timeline import RunOutcome, Timeline
 from moorage.sandbox.workload import RESULT
 
 
@@ -26,6 +25,9 @@ def remarks_on(run: RunOutcome) -> list[Remark]:
                 f"{listing('task', result.decides)} reads it. Give its value in that task's annotation {names.RESULTS}."
             )
             remarks.append(Remark(text, True))
+    if run.made_up_workspaces:
+        made_up = listing("workspace", run.made_up_workspaces)
+        remarks.append(Remark(f"The binding of {made_up} was made up. Give a PipelineRun that has the real one.", True))
     if others := [f"{result.task}.{result.result}" for result in run.made_up if not result.decides]:
         noun = "result" if len(others) == 1 else "results"
         remarks.append(Remark(f"Made up the {noun} {listed(others, len(others))}, as {RESULT!r}.", False))
@@ -44,5 +46,6 @@ def doubt_about(timeline: Timeline) -> str:
     """A warning to stand beside the verdict. Empty where no made-up value decided anything."""
     tasks = [task for run in timeline.runs for task in run.in_doubt]
     if not tasks:
-        return ""
+        names = [name for run in timeline.runs if run.outcome != "Succeeded" for name in run.made_up_workspaces]
+        return f"A real run may differ, since the binding of {listing('workspace', names)} was made up." * bool(names)
     return f"A real run may differ, since the when or matrix of {listing('task', tasks)} read a made-up value."

@@ -13,21 +13,22 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from moorage.cli.inputs import read_inputs
+from moorage.cli.inputs import Inputs, read_inputs
 from moorage.cli.output import Format, print_data
+from moorage.cli.pages.markup import check_target, write
 from moorage.cli.trial.comparison import Comparison, stand_ins
 from moorage.cli.trial.remarks import doubt_about
 from moorage.cli.trial.report import as_html, comparison_as_html
 from moorage.cli.trial.status_line import Progress
 from moorage.cli.trial.text import print_comparison, print_timeline
-from moorage.model.errors import InputError, MoorageError, ObjectError
+from moorage.model.errors import InputError, ObjectError
 from moorage.model.tasks import Mode
+from moorage.model.timeline import Timeline
 from moorage.sandbox.binaries import DEFAULT_VERSION, fetch_binaries, given_binaries, is_cached
 from moorage.sandbox.cluster import Sandbox, stand_in
 from moorage.sandbox.isolation import isolate_network
 from moorage.sandbox.scenario import Scenario
 from moorage.sandbox.tekton import RealTekton
-from moorage.sandbox.timeline import Timeline
 from moorage.sandbox.trial import Trial
 from moorage.sandbox.workload import parse_seconds
 
@@ -56,7 +57,7 @@ def run(options: Options) -> int:
     if not timeout:
         raise InputError(f"--timeout {options.timeout}: that is not a length of time. Write one such as 90s or 5m.")
     if options.report:
-        _check_report(options.report, options.paths)
+        check_target(options.report, options.paths)
     # The watches complain of a server that is merely starting or stopping.
     logging.getLogger("moorage.kube").addHandler(logging.NullHandler())
     tekton = RealTekton(options.tekton) if options.tekton else None
@@ -71,18 +72,11 @@ def run(options: Options) -> int:
         if options.compare and len(scenario.modes) > 1:
             usual = f"{scenario.usual_mode}, which most runs ask for"
             scenario.notes.append(f"Tekton's assistant has one mode for the whole cluster, so it runs in {usual}.")
-        outcome = _interruptibly(_play(options, scenario, tekton, timeout))
+        outcome = _interruptibly(_play(options, scenario, inputs, tekton, timeout))
     except ObjectError as error:
         raise inputs.locate(error) from None
     _show(outcome, options)
     return 0 if outcome.ok else 1
-
-
-def _check_report(file: Path, inputs: list[str]) -> None:
-    if any(Path(name).resolve() == file.resolve() for name in inputs) or file.suffix in (".yaml", ".yml", ".json"):
-        raise InputError(f"--report {file}: that would write a page over an input. Name a file such as report.html.")
-    if file.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
-        raise InputError(f"--report {file}: cannot write there. Name a file in a folder that you can write to.")
 
 
 def _enter_namespace(options: Options) -> None:
@@ -101,7 +95,7 @@ async def _binaries(options: Options, progress: Progress) -> Path:
 
 
 async def _play(
-    options: Options, scenario: Scenario, tekton: RealTekton | None, timeout: float
+    options: Options, scenario: Scenario, inputs: Inputs, tekton: RealTekton | None, timeout: float
 ) -> Timeline | Comparison:
     with Progress() as progress:
         for note in scenario.notes:
@@ -120,7 +114,9 @@ async def _play(
                     timeline = await trial.play(timeout)
             for note in timeline.notes[len(scenario.notes) :]:
                 progress.note(note)
-            if options.strict and any(run.in_doubt for run in timeline.runs):
+            for each in timeline.runs:
+                each.made_up_workspaces = list(inputs.made_up_workspaces.get((each.namespace, each.name), ()))
+            if options.strict and any(run.in_doubt or run.made_up_workspaces for run in timeline.runs):
                 timeline.ok = False
             return timeline
 
@@ -166,9 +162,6 @@ def _show(outcome: Timeline | Comparison, options: Options) -> None:
         print_timeline(outcome)
     if options.report:
         page = comparison_as_html(outcome) if isinstance(outcome, Comparison) else as_html(outcome)
-        try:
-            options.report.write_text(page, encoding="utf-8")
-        except OSError as error:
-            raise MoorageError(f"Cannot write {options.report}: {error.strerror}. Name another file.") from error
+        write(options.report, page)
         sys.stdout.flush()
         Progress().note(f"Wrote {options.report}.")

@@ -1,16 +1,15 @@
 """A timeline in the terminal."""
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from moorage.cli.output import one_line
+from moorage.cli.pages.lanes import Lane, Row, clock, headline, idle_nodes, lanes_of, story_of, ticks, verdict
 from moorage.cli.trial.comparison import CAVEAT, HEADINGS, Comparison, summary, table_of
-from moorage.cli.trial.lanes import Lane, Row, headline, lanes_of, story_of, ticks, verdict
 from moorage.cli.trial.remarks import doubt_about, remarks_on
-from moorage.model.wording import listed
-from moorage.sandbox.timeline import MOORAGE, RunOutcome, Timeline
+from moorage.model.timeline import MOORAGE, RunOutcome, Timeline
 
 PIPED_WIDTH = 110
 STYLES = {True: "green", False: "red", None: ""}
@@ -47,7 +46,7 @@ def print_timeline(timeline: Timeline, console: Console | None = None) -> None:
     lanes, idle = lanes_of(timeline)
     _Chart(console, lanes, timeline.seconds).print()
     if idle:
-        _say(console, f"Nothing ran on {listed(idle)}.", "dim")
+        _say(console, idle_nodes(idle), "dim")
     if general := [event for event in timeline.events if not event.node]:
         console.print()
         _say(console, "Cluster", "bold")
@@ -113,12 +112,16 @@ def _print_story(console: Console, story: list[tuple[float, Text]]) -> None:
             _emit(console, Text.assemble((" " * len(head) if number else head, "dim"), line))
 
 
+def _label(row: Row) -> str:
+    return "  " * bool(row.run) + one_line(row.label)
+
+
 class _Chart:
     def __init__(self, console: Console, lanes: list[Lane], seconds: float) -> None:
         self._console, self._lanes, self._seconds = console, lanes, max(seconds, 0.1)
         self._ascii = not console.encoding.startswith("utf")
         rows = [row for lane in lanes for row in lane.rows]
-        self._labels = min(max((cell_len(one_line(row.label)) for row in rows), default=0), console.width // 3)
+        self._labels = min(max((cell_len(_label(row)) for row in rows), default=0), console.width // 3)
         self._sizes = min(max((cell_len(one_line(row.size)) for row in rows), default=0), console.width // 4)
         self._margin = self._labels + self._sizes + 6
         self._cells = max(console.width - self._margin - 1, 10)
@@ -130,8 +133,11 @@ class _Chart:
         _emit(self._console, Text(" " * self._margin + self._axis(), "dim"))
         for lane in self._lanes:
             _emit(self._console, Text.assemble((one_line(lane.title), "bold"), "  ", (one_line(lane.size), "dim")))
-            for row in lane.rows:
-                _emit(self._console, self._row(row))
+            for run, rows in lane.sections:
+                if run:
+                    _emit(self._console, Text(f"  {one_line(run)}"))
+                for row in rows:
+                    self._print_row(row)
             for event in lane.events:
                 _emit(self._console, self._event(event.time, one_line(event.message)))
         kinds = {bar.kind for lane in self._lanes for row in lane.rows for bar in row.bars}
@@ -147,11 +153,16 @@ class _Chart:
     def _axis(self) -> str:
         axis = ""
         for tick in ticks(self._seconds, self._cells // 7):
-            if self._cell(tick) + len(label := f"{tick:g}s") <= self._cells:
+            if self._cell(tick) + len(label := clock(tick)) <= self._cells:
                 axis = axis.ljust(self._cell(tick)) + label
         return axis
 
-    def _row(self, row: Row) -> Text:
+    def _print_row(self, row: Row) -> None:
+        """A label that is too long for its column gets a line of its own."""
+        label = _label(row)
+        if cell_len(label) > self._labels:
+            _emit(self._console, Text(f"  {label}"))
+            label = ""
         cells: list[tuple[str, str]] = [(" ", "")] * self._cells
         for bar in row.bars:
             first, last = self._cell(bar.start), self._cell(bar.end)
@@ -159,17 +170,8 @@ class _Chart:
                 first = min(first, self._cells - 1)
                 last = max(last, first + 1)
             cells[first:last] = [self._glyph(bar.kind)] * (last - first)
-        label, size = self._fitted(row.label, self._labels), self._fitted(row.size, self._sizes)
-        return Text.assemble("  ", label, "  ", (size, "dim"), "  ", *cells)
-
-    def _fitted(self, text: str, width: int) -> str:
-        """The end of a long name stays, since that is where tasks differ."""
-        text = one_line(text)
-        if cell_len(text) > width:
-            while text and cell_len(text) > width - 2:
-                text = text[1:]
-            text = f"..{text}"
-        return text + " " * (width - cell_len(text))
+        label, size = set_cell_size(label, self._labels), set_cell_size(one_line(row.size), self._sizes)
+        _emit(self._console, Text.assemble("  ", label, "  ", (size, "dim"), "  ", *cells))
 
     def _event(self, moment: float, message: str) -> Text:
         column = self._margin + min(self._cell(moment), self._cells - 1)

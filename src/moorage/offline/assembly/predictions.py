@@ -9,21 +9,24 @@ import msgspec
 
 from moorage.model.errors import Manifest, ObjectError
 from moorage.model.tasks import Run
-from moorage.model.wording import listed
+from moorage.model.wording import listed, listing
 from moorage.offline.assembly.as_code import is_as_code
 from moorage.offline.assembly.definitions import Definitions, decoded
 from moorage.offline.assembly.environments import Environments, Surroundings
 from moorage.offline.assembly.fetched import Fetched, Network
 from moorage.offline.assembly.lookup import AS_CODE, Lookup
 from moorage.offline.files import implied_runs
+from moorage.offline.files.bindings import Bindings
 from moorage.offline.files.documents import Document, dig, maps_in
 from moorage.offline.files.doubts import Doubts
 from moorage.offline.files.errors import FileError
 from moorage.offline.files.kinds import DEFINITIONS, RUNS
 from moorage.offline.files.placeholders import MADE_UP
 from moorage.offline.files.reader import Reader
+from moorage.offline.files.sizes import Learned, sizes_for
 from moorage.tekton.convert import as_spelled
 from moorage.tekton.cost import SECONDS, TooCostly
+from moorage.tekton.live import subject_of_manifest
 from moorage.tekton.predict import predict
 from moorage.tekton.reading import Findings
 from moorage.tekton.resolve import Library, Supply, names_of
@@ -38,6 +41,7 @@ class Predicted:
     surroundings: Surroundings
     lookup: Lookup
     warnings: tuple[str, ...]
+    made_up_workspaces: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,9 @@ class Outcomes:
 class Assembly:
     """Predictions are made from objects as the user spelled them, so that errors can point into the files."""
 
-    def __init__(self, paths: Sequence[str], tasks: Sequence[str], network: Network | None = None) -> None:
+    def __init__(
+        self, paths: Sequence[str], tasks: Sequence[str], network: Network | None = None, *, one_claim: bool = False
+    ) -> None:
         self._reader = reader = Reader(download=network.download if network else None)
         self.documents = [
             decoded(document, AS_CODE) if document.kind != "TaskRun" and is_as_code(document) else document
@@ -72,6 +78,8 @@ class Assembly:
         fetched = Fetched(reader, network.fetch) if network else None
         self._definitions = Definitions(reader, given, reader.library(tasks), fetched)
         self._environments = Environments([d for d in self.documents if d.kind not in (*DEFINITIONS, *RUNS)])
+        self._bindings = Bindings((d for d in self.documents if d.kind == "PipelineRun"), one_claim=one_claim)
+        self._sized: set[str] = set()
         self.errors = reader.errors
         """Of what could not even be read."""
 
@@ -87,14 +95,25 @@ class Assembly:
         others = (document for document in self.documents if document.kind not in (*DEFINITIONS, *RUNS))
         notes += dict.fromkeys(warning for document in others for warning in document.warnings)
         if outcomes.lone:
-            notes.append(
-                f"Made up a run for Pipeline {listed(outcomes.lone)}, with a new ReadWriteOnce claim for each required "
-                "workspace. Give a PipelineRun to bind them otherwise."
-            )
+            bound = "Its workspaces are bound as the files' other runs bind those names."
+            unbound = {name: None for each in outcomes.predicted for name in each.made_up_workspaces}
+            if unbound:
+                bound = f"Nothing says what {listing('workspace', unbound)} is. Give a PipelineRun that binds it."
+            notes.append(f"Made up a run for Pipeline {listed(outcomes.lone)}. {bound}")
+        if learned := {each.pipeline: None for each in self._reader.learned if each.pipeline not in self._sized}:
+            notes.append(f"No run in the files is of {listed(list(learned))}, so those sizes are not used.")
         if stood_in := {document: None for each in outcomes.predicted for document in each.lookup.stood_in}:
             names = listed([f"{document.kind} {document.name} ({document.source.name})" for document in stood_in])
             notes.append(f"Used by name, in place of what a resolver would fetch: {names}.")
         return notes
+
+    def sizes_of(self, run: Document) -> dict[str, Learned]:
+        """By task, from the output of `moorage sizes`."""
+        if not self._reader.learned:
+            return {}
+        subject = subject_of_manifest(run.obj)
+        self._sized.add(subject.pipeline)
+        return sizes_for(self._reader.learned, run.namespace, subject)
 
     def lookup_for(self, run: Document, withheld: Collection[Document] = ()) -> Lookup:
         return Lookup(self._definitions, run, self.origins, withheld)
@@ -112,19 +131,20 @@ class Assembly:
         for pipeline in sorted(self._pipelines, key=lambda pipeline: pipeline.name in children):
             if _place(pipeline) not in outcomes.used:
                 name = f"{pipeline.name}-run" if pipeline.name in names else pipeline.name
-                self._add(pipeline.part(implied_runs.run_for(pipeline, name)), outcomes, made_up=True)
+                bindings, unbound = self._bindings.of(pipeline)
+                self._add(pipeline.part(implied_runs.run_for(pipeline, name, bindings)), outcomes, unbound)
                 outcomes.lone.append(pipeline.name)
         return outcomes
 
-    def _add(self, run: Document, outcomes: Outcomes, *, made_up: bool = False) -> None:
-        """A run is not refused for a definition that was only a guess."""
+    def _add(self, run: Document, outcomes: Outcomes, unbound: tuple[str, ...] | None = None) -> None:
+        """A run is not refused for a definition that was only a guess. `unbound` is given for a made-up run."""
         surroundings, warnings = self._environments.of(run)
         withheld: set[Document] = set()
         deadline = time.thread_time() + SECONDS.most
         while True:
             lookup = self.lookup_for(run, withheld)
             try:
-                predicted = self._predict(run, surroundings, lookup, made_up=made_up)
+                predicted = self._predict(run, surroundings, lookup, made_up=unbound is not None)
             except (ObjectError, FileError) as error:
                 if not lookup.guesses or time.thread_time() > deadline or isinstance(error, TooCostly):
                     located = error if isinstance(error, FileError) else locate(error, self.origins, run)
@@ -134,7 +154,7 @@ class Assembly:
                 withheld.add(lookup.guesses[-1])
             else:
                 told = dict.fromkeys((*run.warnings, *lookup.warnings, *warnings))
-                outcomes.predicted.append(Predicted(run, predicted, surroundings, lookup, tuple(told)))
+                outcomes.predicted.append(Predicted(run, predicted, surroundings, lookup, tuple(told), unbound or ()))
                 return
             finally:
                 outcomes.used.update(_place(document) for document in lookup.taken if document.kind == "Pipeline")

@@ -8,6 +8,7 @@ _HELM = re.compile(r"\{\{-?[^{}\n]{0,200}?(?:\.(?:Values|Release|Chart|Capabilit
 _UNQUOTED_ACTION = re.compile(rb"(?:[^#'\"\n]*[ :,\[])?(\{\{.*)")
 _MAY_HOLD_TEMPLATES = ("script", "args", "command", "description")
 _NEARBY_LINES = 2
+UNRENDERED = "is a template that has not been rendered."
 
 
 def in_value(text: str, key: object) -> str | None:
@@ -34,6 +35,5 @@ def blame(source: Source, line: int) -> tuple[int, str] | None:
 def _unrendered(text: str) -> str:
     action = "".join(text.partition("}}")[:2])[:80]
     return (
-        f"{action} is a template that has not been rendered. "
-        "Render it first and pipe the result in, as with `helm template CHART | moorage plan -`."
+        f"{action} {UNRENDERED} Render it first and pipe the result in, as with `helm template CHART | moorage plan -`."
     )

@@ -8,8 +8,6 @@ from moorage.model.names import MODE
 from moorage.offline.files.documents import Document, dig, maps_in
 from moorage.offline.files.placeholders import made_up
 
-_CLAIM_TEMPLATE = {"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}}
-
 
 def references(spec: Any) -> Iterator[tuple[str, Manifest]]:
     """Each reference in the spec of a run, a Pipeline or a Task, with the kind that it refers to."""
@@ -26,13 +24,13 @@ def references(spec: Any) -> Iterator[tuple[str, Manifest]]:
             yield from references(inner)
 
 
-def run_for(pipeline: Document, name: str) -> Manifest:
-    """A run as `tkn pipeline start` would make it: a new claim for each workspace that must be bound."""
+def run_for(pipeline: Document, name: str, bindings: list[Manifest]) -> Manifest:
+    """A run as `tkn pipeline start` would make it."""
     spec: Manifest = {"pipelineRef": {"name": pipeline.name}}
     if params := [p for p in maps_in(dig(pipeline.obj, "spec", "params")) if p.get("default") is None]:
         spec["params"] = [{"name": str(p.get("name")), "value": _value_for(p)} for p in params]
-    if workspaces := [w for w in maps_in(dig(pipeline.obj, "spec", "workspaces")) if not w.get("optional")]:
-        spec["workspaces"] = [{"name": str(w.get("name")), "volumeClaimTemplate": _CLAIM_TEMPLATE} for w in workspaces]
+    if bindings:
+        spec["workspaces"] = bindings
     meta = {"name": name, "namespace": dig(pipeline.obj, "metadata", "namespace")}
     if mode := dig(pipeline.obj, "metadata", "annotations", MODE):
         meta["annotations"] = {MODE: mode}

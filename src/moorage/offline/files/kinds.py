@@ -37,10 +37,22 @@ _VERSIONS = {
     "PriorityClass": ("scheduling.k8s.io/v1",),
 }
 _PLACING = tuple(kind for kind in _VERSIONS if kind not in ("ConfigMap", "Secret", "ServiceAccount"))
+_WORDS = (b"tekton.dev", b"moorage.dev", b"feature-flags", b"config-defaults")
 _SIGNS = re.compile(
-    rb"tekton\.dev|moorage\.dev|feature-flags|config-defaults|\bkind\W+(?:%s)" % "|".join(_PLACING).encode(),
+    rb"%s|\bkind\W+(?:%s)" % (b"|".join(map(re.escape, _WORDS)), "|".join(_PLACING).encode()),
     re.IGNORECASE,
 )
+
+
+_KIND_LINE = re.compile(rb"^kind:[ \t'\"]*(\w+)", re.MULTILINE)
+_OF_APPLICATIONS = ("Pod", "PersistentVolumeClaim", "Namespace")
+
+
+def template_may_bear(text: bytes) -> bool:
+    """For a template that was not rendered. An application's chart often has a claim, and a Pod that tests it."""
+    kinds = {kind.decode() for kind in _KIND_LINE.findall(text)}
+    ours = tuple(kind for kind in _PLACING if kind not in _OF_APPLICATIONS)
+    return any(sign in text for sign in _WORDS) or any(meant(kind, ours, 0.9) for kind in kinds)
 
 
 def may_bear_on_placement(text: bytes, kind: str = "") -> bool:

@@ -14,16 +14,25 @@ from moorage.model.schema.json_text import json_as_yaml
 from moorage.model.schema.kinds import type_of
 from moorage.model.schema.limits import Allowance
 from moorage.model.wording import counted, listed
-from moorage.offline.files import placeholders, tekton_settings, triggers
+from moorage.offline.files import helm, placeholders, sizes, tekton_settings, triggers
 from moorage.offline.files.documents import Document, dig, maps_in, objects_in
 from moorage.offline.files.errors import FileError, UnrelatedError
-from moorage.offline.files.kinds import CLUSTER_SCOPED, DEFINITIONS, RUNS, SANDBOX, is_used, may_bear_on_placement
+from moorage.offline.files.kinds import (
+    CLUSTER_SCOPED,
+    DEFINITIONS,
+    RUNS,
+    SANDBOX,
+    is_used,
+    may_bear_on_placement,
+    template_may_bear,
+)
 from moorage.offline.files.kustomize.graph import is_kustomization
 from moorage.offline.files.parse import parse
 from moorage.offline.files.repository import Download
 from moorage.offline.files.source import Source, read_file, read_stream
 from moorage.offline.files.walk import sources_in
 
+_SIGNS = (b"apiVersion", b"\nkind:", sizes.SIGN)
 _GENERATED_PREFIX_LENGTH = 58
 """The API server cuts a `generateName` here, so that with its five characters the name fits a label."""
 
@@ -43,6 +52,8 @@ class Reader:
         self._filled: dict[str, None] = {}
         self._generated: Counter[str] = Counter()
         self._notes: list[str] = []
+        self._triggers: list[str] = []
+        self.learned: list[sizes.Learned] = []
         self.errors: list[FileError] = []
         """Of the files that were to be planned. Those of a library count only where a run needs them."""
 
@@ -59,10 +70,11 @@ class Reader:
                 else:
                     written += [self._named(used) for used in self._used(document)]
             except FileError as error:
-                written += self._left_by(error)
+                left = self._left_by(error)
                 if self._is_unrelated(error):
                     self._unrelated[error.file] = None
                 else:
+                    written += left
                     self.errors.append(error)
         # What the operator wrote from a TektonConfig is at least as complete as that TektonConfig.
         config_maps = {document.name for document in written if document.kind == "ConfigMap"}
@@ -102,6 +114,8 @@ class Reader:
     def _is_unrelated(self, error: FileError) -> bool:
         """Such as the template of a Deployment, in a Helm chart that shares a repository with pipelines."""
         source, kind = self._current, str(error.obj.get("kind", "object"))
+        if source and not source.named and helm.UNRENDERED in error.problem:
+            return not template_may_bear(source.text)
         if source is None or source.named or kind == "object":
             return isinstance(error, UnrelatedError)
         return not may_bear_on_placement(source.text, kind)
@@ -139,10 +153,14 @@ class Reader:
         if self._skipped:
             kinds = [counted(count, kind) for kind, count in self._skipped.items()]
             notes.append(f"Skipped what does not bear on placement: {listed(kinds, most=12)}.")
-        if self._foreign:
-            notes.append(f"Skipped what has no apiVersion and kind in {listed(list(self._foreign))}.")
         if self._unrelated:
-            notes.append(f"Skipped what cannot be read, but has no bearing, in {listed(list(self._unrelated))}.")
+            files = listed([*self._unrelated, *self._foreign])
+            notes.append(f"Skipped what cannot be read, but has no bearing, in {files}.")
+        elif self._foreign:
+            notes.append(f"Skipped what has no apiVersion and kind in {listed(list(self._foreign))}.")
+        if self._triggers:
+            own = "its" if len(self._triggers) == 1 else "their"
+            notes.append(f"{listed(self._triggers, 3)}: {own} parameters have their defaults, or else made-up values.")
         if self._filled:
             notes.append(f"Made up values for {listed([f'{{{{ {name} }}}}' for name in self._filled])}.")
         return notes
@@ -155,7 +173,7 @@ class Reader:
         for source in sources:
             if isinstance(source, FileError):
                 yield source
-            elif not (source.named or b"apiVersion" in source.text or b"\nkind:" in b"\n" + source.text):
+            elif not (source.named or any(sign in b"\n" + source.text for sign in _SIGNS)):
                 foreign[source.name] = None
             else:
                 for document in self._parsed(source, filled):
@@ -174,6 +192,12 @@ class Reader:
         parsed = parse(source, self._allowance)
         yield from parsed.errors
         for line, value, warnings in parsed.documents:
+            if sizes.is_sizes(value):
+                try:
+                    self.learned += sizes.read_sizes(Document(value, source, line))
+                except FileError as error:
+                    yield error
+                continue
             for found in objects_in(source, line, value):
                 yield replace(found, warnings=warnings) if warnings and isinstance(found, Document) else found
 
@@ -182,9 +206,7 @@ class Reader:
             for path, spec in templates:
                 for lifted in triggers.lift(document, path, spec, self._allowance):
                     yield from self._used(lifted)
-            self._notes.append(
-                f"{document.kind} {document.name}: its parameters have their defaults, or else made-up values."
-            )
+            self._triggers.append(f"{document.kind} {document.name}")
         elif not is_used(document):
             self._skipped[document.kind] += 1
         elif document.kind == "Pod" and _is_passing(document):

@@ -11,7 +11,7 @@ from moorage.placement.state.quotas import covers, quota_shortfalls
 
 def quota_refusal(task: Task, quotas: Sequence[Quota]) -> str | None:
     """Why some quota would never admit the task's pod."""
-    for quota, key, wanted, left in quota_shortfalls(quotas, task):
+    for quota, key, wanted, left in quota_shortfalls(quotas, task.as_written or task):
         resource = key.removeprefix("limits.")
         leaves, needs = readable_pair(left, wanted, resource)
         return (

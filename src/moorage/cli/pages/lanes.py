@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 from moorage.model.quantity import readable_quantity
 from moorage.model.resources import NOTHING, Resources
-from moorage.model.wording import counted
-from moorage.sandbox.timeline import Happening, NodeLane, PodSpan, RunOutcome, Timeline
+from moorage.model.timeline import Happening, NodeLane, PodSpan, RunOutcome, Timeline
+from moorage.model.wording import counted, listed
 
 FEW_NODES = 6
+SHORT_LABEL = 30
+"""A run with a longer label is named once, above its tasks."""
 DRAWN = ("task", "assistant", "other")
 """The roles of the pods that get a row."""
 OUTCOMES = {"Succeeded": "succeeded", "Failed": "failed", "CannotProceed": "cannot proceed", "TimedOut": "timed out"}
@@ -30,6 +32,8 @@ class Row:
     label: str
     size: str
     bars: list[Bar]
+    run: str = ""
+    """Its name, where the label does not have that."""
 
 
 @dataclass
@@ -40,6 +44,12 @@ class Lane:
     rows: list[Row] = field(default_factory=list)
     events: list[Happening] = field(default_factory=list)
 
+    @property
+    def sections(self) -> list[tuple[str, list[Row]]]:
+        """The rows, under the name of each run that needs one."""
+        runs = dict.fromkeys(["", *(row.run for row in self.rows)])
+        return [(run, rows) for run in runs if (rows := [row for row in self.rows if row.run == run])]
+
 
 def size_of(requests: Resources) -> str:
     """Such as `4 CPU, 20Gi`."""
@@ -49,12 +59,13 @@ def size_of(requests: Resources) -> str:
 
 
 def lanes_of(timeline: Timeline) -> tuple[list[Lane], list[str]]:
-    """The lanes, and in a larger cluster the names of the nodes that have none because nothing happened there."""
+    """The lanes, and in a larger cluster the names of the nodes that have none because no run was there."""
     pods = [pod for pod in timeline.pods if pod.role in DRAWN]
     labels, lanes, idle = _labels(pods), [], []
 
     def row(pod: PodSpan) -> Row:
-        return Row(labels[id(pod)], size_of(Resources.parse(pod.requests)), _bars(pod, timeline.seconds))
+        run, label = labels[id(pod)]
+        return Row(label, size_of(Resources.parse(pod.requests)), _bars(pod, timeline.seconds), run)
 
     for node in sorted(timeline.nodes, key=lambda node: (max(node.added, 0), node.name)):
         lane = Lane(node.name, size_of(Resources.parse(node.allocatable)), node)
@@ -68,7 +79,9 @@ def lanes_of(timeline: Timeline) -> tuple[list[Lane], list[str]]:
                 most |= size
             lane.rows.insert(0, Row("held by Moorage", f"up to {size_of(most) or 'pod slots'}", bars))
         lane.events = [e for e in timeline.events if e.node == node.name and _was_there(node, e.time)]
-        if lane.rows or lane.events or len(timeline.nodes) <= FEW_NODES:
+        # Pods that were there from the start, such as a DaemonSet's, make no node worth a lane.
+        is_used = node.held or any(pod.role != "other" or pod.created > 0 for pod in here)
+        if is_used or lane.events or len(timeline.nodes) <= FEW_NODES:
             lanes.append(lane)
         else:
             idle.append(node.name)
@@ -86,19 +99,30 @@ def _is_on(pod: PodSpan, node: NodeLane) -> bool:
     return pod.node == node.name and _was_there(node, pod.bound or 0)
 
 
-def _labels(pods: list[PodSpan]) -> dict[int, str]:
-    """By identity. The pods of a matrix, and a task's attempts, are numbered."""
-    namesakes: dict[str, list[PodSpan]] = {}
+def idle_nodes(names: list[str]) -> str:
+    return f"No task ran on {counted(len(names), 'node')}: {listed(names)}."
+
+
+def _labels(pods: list[PodSpan]) -> dict[int, tuple[str, str]]:
+    """By identity, its run's name where that is too long for its label, and the label.
+
+    The pods of a matrix, and a task's attempts, are numbered.
+    """
+    namesakes: dict[tuple[str, str], list[PodSpan]] = {}
     for pod in pods:
-        label = pod.name if pod.role == "other" else pod.task if pod.task == pod.run else f"{pod.run}/{pod.task}"
-        if pod.role == "assistant":
-            label = f"{pod.run}'s assistant"
-        namesakes.setdefault(label if pod.namespace == "default" else f"{pod.namespace}/{label}", []).append(pod)
-    return {
-        id(pod): f"{label} #{number}" if len(alike) > 1 else label
-        for label, alike in namesakes.items()
-        for number, pod in enumerate(alike, 1)
-    }
+        prefix = "" if pod.namespace == "default" else f"{pod.namespace}/"
+        if pod.role == "other" or pod.task == pod.run:
+            key = "", prefix + (pod.name if pod.role == "other" else pod.task)
+        else:
+            key = prefix + pod.run, "assistant" if pod.role == "assistant" else f"/{pod.task}"
+        namesakes.setdefault(key, []).append(pod)
+    long = {run for run, task in namesakes if len(run + task) > SHORT_LABEL}
+    labels = {}
+    for (run, task), alike in namesakes.items():
+        label = task.removeprefix("/") if run in long else run + ("'s " if run and task == "assistant" else "") + task
+        for number, pod in enumerate(alike, 1):
+            labels[id(pod)] = run if run in long else "", f"{label} #{number}" if len(alike) > 1 else label
+    return labels
 
 
 def _bars(pod: PodSpan, end: float) -> list[Bar]:
@@ -113,9 +137,16 @@ def _bars(pod: PodSpan, end: float) -> list[Bar]:
 def ticks(seconds: float, most: int) -> list[float]:
     """Round times from zero, `most` of them at the most."""
     least = max(seconds, 1) / max(most - 1, 1)
-    scale = 10 ** math.floor(math.log10(least))
+    unit = 3600 if least > 1800 else 60 if least > 30 else 1
+    scale = unit * 10 ** math.floor(math.log10(max(least / unit, 1 if unit > 1 else 0)))
     step = next(scale * factor for factor in (1, 2, 5, 10) if scale * factor >= least)
     return [round(step * count, 3) for count in range(int(seconds / step) + 1)]
+
+
+def clock(seconds: float) -> str:
+    """A time on the axis."""
+    size, unit = next(((n, unit) for n, unit in ((3600, "h"), (60, "m")) if seconds and not seconds % n), (1, "s"))
+    return f"{seconds / size:g}{unit}"
 
 
 def story_of(run: RunOutcome) -> list[tuple[float, str, str, str]]:

@@ -1,0 +1,1 @@
+"""What the commands' HTML reports and timelines share."""
