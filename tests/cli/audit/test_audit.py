@@ -58,7 +58,7 @@ async def test_it_names_big_task_and_stolen_room_with_their_causes(sandbox):
     assert list(by_run(found["nodeTooSmall"])) == ["run-1"]
     assert (found["gain"], [row["couldGain"] for row in found["namespaces"]]) == ("much", [1, 1])
     table = await text(sandbox, "audit", MINUTE)
-    assert "ci 1 1 - 1 - - 1 1" in table and "default/stolen: RoomTaken" in table
+    assert "ci 1 1 - 1 - - 1 - 1" in table and "default/stolen: RoomTaken" in table
 
     narrowed = await data(sandbox, "audit", MINUTE, namespace="default")
     assert (list(by_run(narrowed["stuck"])), narrowed["startWith"]) == (["stolen"], "default")
@@ -102,7 +102,7 @@ async def test_it_finds_past_timeouts_and_waits_and_says_what_pruning_has_hidden
     assert (found["startWith"], quiet["noRequests"]) == ("default", 1)
     calm = await data(sandbox, "audit", MINUTE, namespace="quiet")
     assert (calm["gain"], calm["startWith"]) == ("little", None)
-    assert "1 of them stated none" in calm["summary"]
+    assert "none of them shows trouble" in calm["summary"]
 
     await sandbox.client.send("DELETE", path("v1", "pods", "quiet"))
     await sandbox.until(lambda: not sandbox.pods(run="fine", live=True))

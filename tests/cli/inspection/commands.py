@@ -31,7 +31,7 @@ async def data(sandbox, *command, **options):
 async def tenant(sandbox, name):
     """Makes a namespace, and gives the kubeconfig of someone who may read it and nothing else."""
     rbac, meta = "rbac.authorization.k8s.io", {"name": "reader", "namespace": name}
-    rule = {"apiGroups": ["", "tekton.dev"], "resources": ["*"], "verbs": ["get", "list"]}
+    rule = {"apiGroups": ["", "tekton.dev", "moorage.dev"], "resources": ["*"], "verbs": ["get", "list"]}
     binding = {"roleRef": {"apiGroup": rbac, "kind": "Role", "name": "reader"}}
     binding["subjects"] = [{"kind": "ServiceAccount", "name": "default", "namespace": name}]
     await sandbox.apply(

@@ -31,5 +31,5 @@ async def test_a_timeout_is_put_down_to_moorage_only_where_it_kept_the_task_wait
     assert "Failed, placed by Moorage" in (told := await text(sandbox, "explain", "task"))
     assert "Why it failed: TimedOutWaiting" in told
     assert "the run was waiting" in (await causes(sandbox, "late"))["TimedOutWaiting"]
-    assert await causes(sandbox, "slow") == {}
+    assert list(await causes(sandbox, "slow")) == ["TimedOutRunning"]
     assert list(await causes(sandbox, "loose")) == ["TimedOutWithoutNode"]

@@ -17,15 +17,21 @@ from moorage.cli.inspection.task_runs import (
     stated_requests,
 )
 from moorage.kube.decoding import Json
+from moorage.model import names
 from moorage.model.tasks import Access
 from moorage.model.times import parse_time
 from moorage.tekton.claims import claim_name
+
+
+class _Annotations(Struct, gc=False):
+    last_wait: str = field(name=names.LAST_WAIT, default="")
 
 
 class _Meta(Part):
     uid: str = ""
     name: str = ""
     creation_timestamp: str | None = None
+    annotations: _Annotations | None = None
 
 
 class _ClaimSpec(Part):
@@ -103,6 +109,7 @@ class PipelineRunFacts(Struct, frozen=True, gc=False):
     task_runs: int
     """How many Tekton has made for it."""
     timed_out: bool
+    last_wait: str
 
 
 _pipeline_run = msgspec.json.Decoder(_PipelineRun).decode
@@ -138,6 +145,7 @@ class History:
             _states_requests(run.spec, tasks),
             sum(child.kind == "TaskRun" for child in run.status.child_references or ()),
             condition(run.status.conditions, "Succeeded").reason == "PipelineRunTimeout",
+            run.metadata.annotations.last_wait if run.metadata.annotations else "",
         )
 
 

@@ -39,6 +39,7 @@ class NamespaceFigures(Struct, rename="camel"):
     timed_out_without_node: int = 0
     waited_long: int = 0
     node_too_small: int = 0
+    out_of_memory: int = 0
     could_gain: int = 0
     """Those with any trouble that placement could have spared them."""
 
@@ -58,19 +59,20 @@ class Audit(Struct, rename="camel"):
     timed_out: list[Trouble]
     waited_long: list[Trouble]
     node_too_small: list[Trouble]
+    out_of_memory: list[Trouble]
     unknown: list[str]
 
 
 async def audit(client: Client, site: Site, namespace: str | None, long_wait: float, progress: Progress) -> Audit:
     reading = Reading(client, namespace, progress)
     snapshot = await reading.snapshot(site)
-    runs, troubles = traces(snapshot, reading.history), Troubles(snapshot, reading.history, long_wait)
-    stuck = await _stuck(client, troubles, [trace for trace in runs if not trace.run.done], progress)
-    timed_out, waited_long, too_small = (
+    runs, troubles = traces(snapshot, reading.history), Troubles(client, snapshot, reading.history, long_wait)
+    stuck = await _stuck(troubles, [trace for trace in runs if not trace.run.done], progress)
+    timed_out, waited_long, too_small, starved = (
         [trouble for trace in runs if (trouble := find(trace))]
-        for find in (troubles.timed_out, troubles.waited_long, troubles.node_too_small)
+        for find in (troubles.timed_out, troubles.waited_long, troubles.node_too_small, troubles.ran_out_of_memory)
     )
-    figures = _figures(runs, stuck, timed_out, waited_long, too_small)
+    figures = _figures(runs, stuck, timed_out, waited_long, too_small, starved)
     gain, summary = _gain(figures, runs, sees_tasks={"taskruns", "pods"} <= reading.complete)
     confined = "pipelineruns" in snapshot.denied and not namespace
     namespace = client.connection.namespace if confined else namespace
@@ -87,28 +89,27 @@ async def audit(client: Client, site: Site, namespace: str | None, long_wait: fl
         timed_out,
         waited_long,
         too_small,
+        starved,
         [*unknown, *_unreadable(snapshot, reading), *_pruned(runs, troubles, snapshot.sees_nodes)],
     )
 
 
-async def _stuck(client: Client, troubles: Troubles, live: list[RunTrace], progress: Progress) -> list[Trouble]:
+async def _stuck(troubles: Troubles, live: list[RunTrace], progress: Progress) -> list[Trouble]:
     found: list[Trouble] = []
     for start in range(0, len(live), EXPLAINED_AT_ONCE):
         batch = live[start : start + EXPLAINED_AT_ONCE]
-        for each in await asyncio.gather(*(troubles.stuck(client, trace) for trace in batch)):
+        for each in await asyncio.gather(*(troubles.stuck(trace) for trace in batch)):
             found += each
         progress("runs in flight", start + len(batch), len(live))
     return sorted(found, key=lambda trouble: -(trouble.seconds or 0))
 
 
-def _figures(
-    runs: list[RunTrace], stuck: list[Trouble], timed_out: list[Trouble], waited: list[Trouble], small: list[Trouble]
-) -> list[NamespaceFigures]:
+def _figures(runs: list[RunTrace], *kinds: list[Trouble]) -> list[NamespaceFigures]:
     def runs_in(troubles: list[Trouble]) -> set[tuple[str, str]]:
         return {(trouble.namespace, trouble.run) for trouble in troubles}
 
-    is_stuck, is_timed_out, has_waited, is_too_large = map(runs_in, (stuck, timed_out, waited, small))
-    could_gain = runs_in([trouble for trouble in (*stuck, *timed_out, *waited, *small) if trouble.placement])
+    is_stuck, is_timed_out, has_waited, is_too_large, has_run_out = map(runs_in, kinds)
+    could_gain = runs_in([trouble for troubles in kinds for trouble in troubles if trouble.placement])
     rows: dict[str, NamespaceFigures] = {}
     for trace in runs:
         key = (trace.run.namespace, trace.run.name)
@@ -121,6 +122,7 @@ def _figures(
         row.timed_out_without_node += key in is_timed_out
         row.waited_long += key in has_waited
         row.node_too_small += key in is_too_large
+        row.out_of_memory += key in has_run_out
         row.could_gain += key in could_gain
     return sorted(rows.values(), key=lambda row: (-row.could_gain, -row.share_claim, row.name))
 
@@ -131,24 +133,24 @@ def _gain(figures: list[NamespaceFigures], runs: list[RunTrace], sees_tasks: boo
     total = counted(len(runs), "run")
     if troubled := sum(row.could_gain for row in figures):
         summary = (
-            f"{troubled:,} of {total} met trouble while tied to one node, which is what Moorage is for. Start with "
+            f"{troubled:,} of {total} were stuck, slow or evicted for want of the right node. Start with "
             f"namespace {figures[0].name}, which has {figures[0].could_gain:,} of them."
         )
         return Gain.MUCH if troubled >= MUCH * len(runs) else Gain.SOME, summary
+    beyond = sum(row.out_of_memory for row in figures)
+    rest = f" {beyond:,} ran out of memory in a way that no placement cures." if beyond else ""
     tied = [trace for trace in runs if trace.is_tied]
     if not tied:
         return Gain.LITTLE, (
             f"Of {total}, none shares a ReadWriteOnce claim. Tasks that pass their data through a registry, as "
             "Konflux's trusted artifacts do, or through a ReadWriteMany claim, need not share a node, so Moorage "
-            "would leave them to the scheduler."
+            f"would leave them to the scheduler.{rest or ' None was evicted for memory.'}"
         )
     summary = f"{len(tied):,} of {total} had tasks that must share a node"
     if not sees_tasks or all(trace.lacks_pods or trace.lacks_task_runs for trace in tied):
         return Gain.UNKNOWN, f"{summary}, but their pods are gone or may not be read, so nothing shows how they fared."
     summary += ", and none of them shows trouble that another node would have spared it."
-    if unsized := sum(trace.states_requests is False for trace in tied):
-        summary += f" Moorage chooses a node by the tasks' requests, and {unsized:,} of them stated none."
-    return Gain.LITTLE, summary
+    return Gain.LITTLE, summary + rest
 
 
 def _unreadable(snapshot: Snapshot, reading: Reading) -> Iterator[str]:

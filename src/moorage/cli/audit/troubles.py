@@ -7,13 +7,18 @@ from msgspec import Struct
 
 from moorage.cli.audit.history import History
 from moorage.cli.audit.traces import RunTrace, TaskTrace
-from moorage.cli.inspection.explain import findings_of
+from moorage.cli.inspection.diagnosis import Diagnosis
+from moorage.cli.inspection.endings import out_of_memory
+from moorage.cli.inspection.findings import Finding
+from moorage.cli.inspection.remedies import leave_it_to_moorage
 from moorage.cli.inspection.snapshot import MOORAGE, Snapshot
-from moorage.cli.inspection.timeouts import without_node
+from moorage.cli.inspection.timeouts import last_wait, timeout_finding
 from moorage.kube.client import Client
 from moorage.model.resources import NOTHING, Resources
+from moorage.model.sizes import MI
 from moorage.model.times import format_duration
 from moorage.placement.state.fit import shortage
+from moorage.placement.state.learned import learned_for
 
 _LASTING = frozenset({
     "AssistantOnWrongNode", "AssistantOnFullNode", "AssistantOnUnusableNode", "RoomTaken", "MultiAttach",
@@ -33,26 +38,27 @@ class Trouble(Struct, rename="camel"):
     """How long the task waited."""
     placement: bool
     """Whether another choice of node, or held room, could have spared the run this."""
+    remedy: str = ""
 
 
 class Troubles:
-    def __init__(self, snapshot: Snapshot, history: History, long_wait: float) -> None:
+    def __init__(self, client: Client, snapshot: Snapshot, history: History, long_wait: float) -> None:
+        self._diagnosis = Diagnosis(client, snapshot)
         self._snapshot, self._history, self._long_wait = snapshot, history, long_wait
         self._sizes = {state.allocatable for state in snapshot.cluster.nodes.values() if state.node}
 
-    async def stuck(self, client: Client, trace: RunTrace) -> list[Trouble]:
+    async def stuck(self, trace: RunTrace) -> list[Trouble]:
         state = self._snapshot.states.get(trace.run.uid)
         if state is None or trace.run.done:
             return []
         found = []
-        for finding in await findings_of(client, self._snapshot, state):
+        for finding in await self._diagnosis.of(state):
             tasks = [task for task in trace.tasks if task.name in finding.tasks]
             since = [pod.created for task in tasks for pod in task.pods if pod.live]
             since += [part.created for part in state.parts if part.over_quota and part.pipeline_task in finding.tasks]
             waited = time.time() - min(since, default=time.time())
             if finding.reason in _LASTING or waited >= self._long_wait:
-                size = _largest(tasks)
-                found.append(self._trouble(trace, finding.tasks, finding.reason, finding.cause, waited, size))
+                found.append(self._trouble(trace, finding, waited, _largest(tasks)))
         return found
 
     def timed_out(self, trace: RunTrace) -> Trouble | None:
@@ -60,9 +66,25 @@ class Troubles:
         tasks = [task for task in trace.tasks if task.facts.timed_out_without_node]
         if not tasks:
             return None
-        facts, names = tasks[0].facts, sorted({task.name for task in tasks})
-        cause = without_node(tasks[0].name, facts)
-        return self._trouble(trace, names, "TimedOutWithoutNode", cause, facts.ended - facts.started, _largest(tasks))
+        facts, wait = tasks[0].facts, last_wait(trace.run, trace.pipelines[0].last_wait)
+        finding = timeout_finding(tasks[0].name, facts, wait)
+        finding.tasks = sorted({task.name for task in tasks})
+        return self._trouble(trace, finding, facts.ended - facts.started, _largest(tasks))
+
+    def ran_out_of_memory(self, trace: RunTrace) -> Trouble | None:
+        """Also where a retry made up for it. Learned sizes need no shared claim, so any run could be spared this."""
+        lost = [(task, attempt) for task in trace.tasks for attempt in task.facts.attempts if attempt.is_out_of_memory]
+        if not lost:
+            return None
+        (task, attempt), is_ours = lost[0], self._has_moorage(trace)
+        pod = next((pod for pod in task.pods if pod.name == attempt.pod), None)
+        size = learned_for(self._snapshot.cluster, trace.run).get(task.name)
+        finding = out_of_memory(self._snapshot, trace.run, task.name, attempt, pod, size, is_ours)
+        finding.tasks = sorted({task.name for task, _ in lost})
+        needed = Resources({"memory": attempt.memory * MI})
+        trouble = self._trouble(trace, finding, None, needed)
+        trouble.placement = finding.reason == "Evicted" and self._could_fit(needed) and not is_ours
+        return trouble
 
     def waited_long(self, trace: RunTrace) -> Trouble | None:
         waits = (
@@ -72,7 +94,7 @@ class Troubles:
         if not node or seconds < self._long_wait:
             return None
         cause = f"Task {task} waited {format_duration(seconds)} before it got node {node}."
-        return self._trouble(trace, [task], "WaitedLong", cause, seconds, NOTHING)
+        return self._trouble(trace, Finding([task], "WaitedLong", cause), seconds, NOTHING)
 
     def node_too_small(self, trace: RunTrace) -> Trouble | None:
         """Only an assistant keeps a run on a node that cannot take one of its tasks."""
@@ -81,7 +103,9 @@ class Troubles:
             for task, size in self._sizes_beside(trace, tasks) if state.node else ():
                 if short := shortage(size, state.allocatable):
                     cause = f"The assistant tied the run to node {node}, which has {short} that task {task} needs."
-                    return self._trouble(trace, [task], "NodeTooSmall", cause, None, size)
+                    which = "chooses a node by all of a run's tasks"
+                    fix = leave_it_to_moorage(self._snapshot, trace.run.namespace, which)
+                    return self._trouble(trace, Finding([task], "NodeTooSmall", cause, [fix]), None, size)
         return None
 
     def lost_its_node(self, trace: RunTrace) -> bool:
@@ -102,20 +126,23 @@ class Troubles:
             if task.pods and task.pipeline_task not in begun and any(claim.name in shared for claim in task.claims):
                 yield task.pipeline_task, task.requests
 
-    def _trouble(
-        self, trace: RunTrace, tasks: list[str], reason: str, cause: str, seconds: float | None, size: Resources
-    ) -> Trouble:
-        snapshot, run = self._snapshot, trace.run
-        could_fit = not snapshot.sees_nodes or snapshot.cluster.autoscalers or any(map(size.fits, self._sizes))
-        if size and not could_fit:
-            cause += " No node of this cluster is large enough for it."
-        state = snapshot.states.get(run.uid)
-        has_moorage = any(pod.pinned for task in trace.tasks for pod in task.pods) or (
-            state is not None and snapshot.placer(state) == MOORAGE
-        )
-        placement = bool(could_fit) and trace.is_tied and not has_moorage and reason not in _NOT_ABOUT_NODES
+    def _trouble(self, trace: RunTrace, finding: Finding, seconds: float | None, size: Resources) -> Trouble:
+        run, could_fit = trace.run, self._could_fit(size)
+        cause = finding.cause + " No node of this cluster is large enough for it." * bool(size and not could_fit)
+        is_about_nodes = could_fit and trace.is_tied and finding.reason not in _NOT_ABOUT_NODES
+        placement = is_about_nodes and not self._has_moorage(trace)
         waited = None if seconds is None else max(int(seconds), 0)
-        return Trouble(run.namespace, run.name, tasks, reason, cause, waited, placement)
+        return Trouble(run.namespace, run.name, finding.tasks, finding.reason, cause, waited, placement, finding.remedy)
+
+    def _could_fit(self, size: Resources) -> bool:
+        snapshot = self._snapshot
+        return not snapshot.sees_nodes or bool(snapshot.cluster.autoscalers) or any(map(size.fits, self._sizes))
+
+    def _has_moorage(self, trace: RunTrace) -> bool:
+        state = self._snapshot.states.get(trace.run.uid)
+        if trace.run.waits or any(pod.pinned for task in trace.tasks for pod in task.pods):
+            return True
+        return state is not None and self._snapshot.placer(state) == MOORAGE
 
 
 def _largest(tasks: list[TaskTrace]) -> Resources:

@@ -10,11 +10,10 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.cli.inspection.findings import Finding, fixes_for, size_of
+from moorage.cli.inspection.lookups import Lookups
 from moorage.cli.inspection.node_verdicts import Reason, Verdict, Want, having, verdict, verdicts
-from moorage.cli.inspection.site import UNFINISHED, peek, peek_all
+from moorage.cli.inspection.remedies import leave_it_to_moorage
 from moorage.cli.inspection.snapshot import Snapshot
-from moorage.kube.client import Client
-from moorage.kube.paths import path
 from moorage.kube.pods import decode_pod
 from moorage.model.constraints import REQUIRED, Constraints
 from moorage.model.errors import Manifest
@@ -26,17 +25,16 @@ from moorage.placement.state.groups import floor_of
 from moorage.placement.state.node import NodeState
 
 _INSTANCE = "app.kubernetes.io/instance"
-_SWITCH = "Replace the assistant with Moorage, which {}. `moorage doctor` says how."
 
 
-async def steered_finding(client: Client, snapshot: Snapshot, pod: Pod) -> Finding:
+async def steered_finding(lookups: Lookups, snapshot: Snapshot, pod: Pod) -> Finding:
     name, task = _assistant_of(pod), snapshot.task_name(pod)
-    assistant = await peek(client, path("v1", "pods", pod.namespace, f"{name}-0"))
+    assistant = await lookups.assistant(pod.namespace, f"{name}-0")
     if assistant is None:
-        return await _missing(client, pod, name, task)
+        return await _missing(lookups, pod, name, task)
     if not assistant["spec"].get("nodeName"):
         return _unplaced(snapshot, assistant, task)
-    return await _Tie(client, snapshot, pod, assistant).finding()
+    return await _Tie(lookups, snapshot, pod, assistant).finding()
 
 
 def _assistant_of(pod: Pod) -> str:
@@ -45,9 +43,8 @@ def _assistant_of(pod: Pod) -> str:
     return next((name for name in names if name.startswith("affinity-assistant")), "affinity-assistant")
 
 
-async def _missing(client: Client, pod: Pod, name: str, task: str) -> Finding:
-    query = {"fieldSelector": f"involvedObject.name={name},reason=FailedCreate"}
-    events = await peek_all(client, path("v1", "events", pod.namespace), query)
+async def _missing(lookups: Lookups, pod: Pod, name: str, task: str) -> Finding:
+    events = await lookups.refusals_of(pod.namespace, name)
     said = f" Its StatefulSet says: {events[-1].get('message', '')}" if events else ""
     cause = f"Task {task} must run beside the Affinity Assistant's pod {name}-0, which does not exist.{said}"
     fix = f"Remove what keeps that pod out. See: kubectl -n {pod.namespace} describe statefulset {name}"
@@ -72,8 +69,8 @@ def _unplaced(snapshot: Snapshot, assistant: Manifest, task: str) -> Finding:
 class _Tie:
     """A pod, and the node that its assistant ties it to."""
 
-    def __init__(self, client: Client, snapshot: Snapshot, pod: Pod, assistant: Manifest) -> None:
-        self._client, self._snapshot, self._pod, self._assistant = client, snapshot, pod, assistant
+    def __init__(self, lookups: Lookups, snapshot: Snapshot, pod: Pod, assistant: Manifest) -> None:
+        self._lookups, self._snapshot, self._pod, self._assistant = lookups, snapshot, pod, assistant
         self._task = snapshot.task_name(pod)
         self._room = snapshot.cluster.node_state(assistant["spec"]["nodeName"])
         # The scheduler does not look at where a claim is attached.
@@ -107,17 +104,15 @@ class _Tie:
         if here.reason in (Reason.TAKEN, Reason.BUSY):
             return await self._crowded(here)
         if here.why in ("is cordoned", "is not ready", "is gone"):
-            switch = _SWITCH.format("moves a run off such a node between two tasks")
+            switch = self._switch("moves a run off such a node between two tasks")
             return "AssistantOnUnusableNode", f"which {here.why}.", [*fixes_for(self._want, [here])[:-1], switch]
         cause = f"which {here.why}. The assistant was placed without regard to what the tasks need."
-        switch = _SWITCH.format("chooses a node by all of a run's tasks")
+        switch = self._switch("chooses a node by all of a run's tasks")
         return "AssistantOnWrongNode", cause, [self._again(), switch]
 
     async def _crowded(self, here: Verdict) -> tuple[str, str, list[str]]:
         room, size = self._room, self._want.size
-        query = {"fieldSelector": f"spec.nodeName={room.name},{UNFINISHED}"}
-        there = await peek_all(self._client, path("v1", "pods"), query)
-        others = [(obj, _read(self._snapshot, obj)) for obj in there]
+        others = [(obj, _read(self._snapshot, obj)) for obj in await self._lookups.pods_on(room.name)]
         if here.reason is Reason.TAKEN:
             others = [(obj, pod) for obj, pod in others if pod.role is Role.OTHER]
         used = Resources.total(pod.demand for _, pod in others)
@@ -129,23 +124,26 @@ class _Tie:
             return (
                 "WaitingForTurn",
                 cause,
-                ["Wait for those tasks.", _SWITCH.format("starts a run on a node that has room for all its tasks")],
+                ["Wait for those tasks.", self._switch("starts a run on a node that has room for all its tasks")],
             )
         if size.fits(room.allocatable - earlier):
             cause = (
                 f"which {here.why}. The room was there when the run began, but the assistant holds none, and "
                 f"{_largest(late, short)} took it."
             )
-            fixes = [self._evict(late, short), _SWITCH.format("holds a run's room between its tasks")]
+            fixes = [self._evict(late, short), self._switch("holds a run's room between its tasks")]
             return "RoomTaken", cause, fixes
         cause = (
             f"which {here.why}. It was already that full, with {_largest(others, short)}, but the assistant asks for "
             "almost nothing, so it fitted and no node was added for the run."
         )
-        switch = _SWITCH.format(
+        switch = self._switch(
             "asks the scheduler and the autoscaler for all the room that a run needs before it starts"
         )
         return "AssistantOnFullNode", cause, [self._evict(others, short), self._again(), switch]
+
+    def _switch(self, which: str) -> str:
+        return leave_it_to_moorage(self._snapshot, self._pod.namespace, which)
 
     def _evict(self, pods: list[tuple[Manifest, Pod]], short: list[str]) -> str:
         return f"To save this run, move or delete {_largest(pods, short)}, so that node {self._room.name} has the room."

@@ -1,4 +1,4 @@
-"""One cause of a run's wait, with what would fix it."""
+"""One cause of a run's wait or failure, with what would fix it."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ from msgspec import Struct
 from moorage.cli.inspection.node_verdicts import Reason, Verdict, Want, having
 from moorage.model.resources import PODS
 from moorage.model.wording import listing
+from moorage.placement.starts import Start
 
 
 class Finding(Struct, rename="camel"):
@@ -16,6 +17,16 @@ class Finding(Struct, rename="camel"):
     fixes: list[str] = []
     nodes: list[Verdict] = []
     scheduler_said: str = ""
+    expected_start: Start | None = None
+
+    @property
+    def remedy(self) -> str:
+        return self.fixes[0] if self.fixes else ""
+
+    @property
+    def message(self) -> str:
+        """As the controller words a wait."""
+        return f"{self.cause} {self.remedy}".strip()
 
 
 def size_of(want: Want) -> str:
@@ -24,9 +35,17 @@ def size_of(want: Want) -> str:
 
 def fixes_for(want: Want, found: Sequence[Verdict]) -> list[str]:
     """From each node's reason, the smallest change first."""
-    fixes = []
+    fixes = particular_fixes(found)
     if nodes := having(found, Reason.BUSY):
-        fixes.append(f"Wait for other runs on {listing('node', nodes)}, or cancel one.")
+        fixes.insert(0, f"Wait for other runs on {listing('node', nodes)}, or cancel one.")
+    if found and not having(found, Reason.NONE, Reason.CLAIM):
+        fixes.append(f"Add a suitable node with room for {size_of(want)}, or lower the requests.")
+    return fixes
+
+
+def particular_fixes(found: Sequence[Verdict]) -> list[str]:
+    """Those that only a look at each node shows, beside waiting and adding a node."""
+    fixes = []
     if nodes := having(found, Reason.TAKEN):
         fixes.append(f"Move other pods off {listing('node', nodes)}.")
     if having(found, Reason.CLAIM):
@@ -42,6 +61,4 @@ def fixes_for(want: Want, found: Sequence[Verdict]) -> list[str]:
     ):
         if nodes := [each.node for each in unsuited if each.why.startswith(sign)]:
             fixes.append(fix.format(listing("node", nodes)))
-    if found and not having(found, Reason.NONE, Reason.CLAIM):
-        fixes.append(f"Add a suitable node with room for {size_of(want)}, or lower the requests.")
     return fixes

@@ -6,7 +6,6 @@ from enum import StrEnum
 from msgspec import Struct, field
 
 from moorage.cli.inspection.snapshot import Snapshot
-from moorage.cli.inspection.status import used_on
 from moorage.model.constraints import Constraints
 from moorage.model.pods import Pod
 from moorage.model.resources import Resources
@@ -93,6 +92,10 @@ def _claim_verdict(snapshot: Snapshot, want: Want, state: NodeState) -> Verdict 
             if misfit(state, Needs(in_use=Selector.from_labels({NODE_NAME: node}))):
                 return Verdict(state.name, Reason.CLAIM, f"cannot have claim {name} while {user} has it on node {node}")
     return None
+
+
+def used_on(room: NodeState) -> Resources:
+    return room.others() + Resources.total(pod.demand for pod in room.pods.values())
 
 
 def _verdict_for_now(want: Want, state: NodeState) -> Verdict:

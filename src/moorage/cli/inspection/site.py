@@ -8,10 +8,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from moorage.controller.install.installation import HOME
+from moorage.controller.install.installation import HOME, WATCHDOG
 from moorage.controller.options import Options
-from moorage.controller.policy import default_mode
-from moorage.controller.registration import ASSISTANTS_HOOK
+from moorage.controller.policy import default_mode, namespaces
 from moorage.kube.client import ApiError, Client, Query
 from moorage.kube.paths import path
 from moorage.model import names
@@ -33,6 +32,8 @@ class Leadership(Struct, frozen=True, rename="camel"):
     renewed: str = ""
     followed: str = ""
     """The mode that Moorage took from Tekton's flag, and keeps when the assistant is turned off."""
+    namespaces: Manifest | None = None
+    """The label selector of those whose runs it places. None stands for all."""
 
     @property
     def alive(self) -> bool:
@@ -49,10 +50,12 @@ class Site(Struct, frozen=True):
     leadership: Leadership
     webhooks: Manifest | None
     tekton_config: Manifest | None
+    has_watchdog: bool = False
+    """It is looked for only while the controller is down."""
 
     @property
     def takes_over(self) -> bool:
-        return any(hook["name"] == ASSISTANTS_HOOK for hook in (self.webhooks or {}).get("webhooks") or ())
+        return any(hook["name"] == names.ASSISTANTS_HOOK for hook in (self.webhooks or {}).get("webhooks") or ())
 
     @property
     def options(self) -> Options:
@@ -66,7 +69,9 @@ async def find_site(client: Client, namespace: str | None = None, tekton_namespa
     namespace = namespace or noted or names.NAMESPACE
     target = (config.get("spec") or {}).get("targetNamespace") if config else None
     tekton_namespace = tekton_namespace or target or Options().tekton_namespace
-    return Site(namespace, tekton_namespace, await leadership(client, namespace), webhooks, config)
+    lead = await leadership(client, namespace)
+    watchdog = lead.state == "down" and await peek(client, path("apps/v1", "deployments", namespace, WATCHDOG))
+    return Site(namespace, tekton_namespace, lead, webhooks, config, bool(watchdog))
 
 
 async def leadership(client: Client, namespace: str) -> Leadership:
@@ -84,9 +89,8 @@ async def leadership(client: Client, namespace: str) -> Leadership:
     alive = holder and now < parse_time(renewed) + (spec.get("leaseDurationSeconds") or 0)
     # An identity is the pod's name and a random suffix.
     leader = (holder.rpartition("_")[0] or holder) if alive else ""
-    return Leadership(
-        "leading" if alive else "down", leader, default_mode(notes), renewed, notes.get(names.FOLLOWED_MODE, "")
-    )
+    state, followed = "leading" if alive else "down", notes.get(names.FOLLOWED_MODE, "")
+    return Leadership(state, leader, default_mode(notes), renewed, followed, namespaces(notes))
 
 
 async def peek(client: Client, where: str, query: Query | None = None) -> Manifest | None:

@@ -98,10 +98,15 @@ def _cpu(millicores: int) -> str | None:
 async def forget(client: Client, namespace: str, pipeline: str) -> Forgotten:
     objects = await find_records(client, namespace, pipeline)
     if not objects:
-        raise MoorageError(f"Nothing is known of {pipeline} in namespace {namespace}. `moorage sizes` lists what is.")
+        raise unknown_pipeline(pipeline, namespace)
     for obj in objects:
         await client.delete(path(API_VERSION, PLURAL, namespace, obj["metadata"]["name"]))
     return Forgotten(list(map(_name, objects)))
+
+
+def unknown_pipeline(pipeline: str, namespace: str | None) -> MoorageError:
+    where = f" in namespace {namespace}" if namespace else ""
+    return MoorageError(f"Nothing is known of {pipeline}{where}. `moorage sizes` lists what is.")
 
 
 def _name(obj: Manifest) -> str:

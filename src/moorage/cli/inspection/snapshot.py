@@ -2,17 +2,18 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from functools import cached_property
 from typing import Any, Self
 
+from moorage.cli.inspection.leftovers import Leftovers
 from moorage.cli.inspection.site import Site
 from moorage.controller.mirror import Mirror
 from moorage.kube.client import ApiError, Client
 from moorage.kube.watch import Watch
 from moorage.model.errors import MoorageError
 from moorage.model.pods import Pod, Role
-from moorage.model.runs import PIPELINE_RUN, RunRecord
+from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.placement.node.lifecycle import derive
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.groups import GroupState, RunState, in_turns
@@ -21,6 +22,8 @@ from moorage.placement.state.view import View
 
 ASSISTANT, MOORAGE, SCHEDULER = "Affinity Assistant", "Moorage", "scheduler"
 Load = Callable[[Watch[Any]], Awaitable[None]]
+Wanted = Callable[["Snapshot"], Container[str]]
+"""Gives UIDs, from a snapshot that has only the PipelineRuns yet."""
 
 
 class Snapshot:
@@ -36,15 +39,35 @@ class Snapshot:
         """The kinds that could not be read in the whole cluster."""
 
     @classmethod
-    async def read(cls, client: Client, site: Site, fallback: str | None, load: Load = Watch.load) -> Self:
-        """What the user may not read in the whole cluster is read in the namespace `fallback`, or left out."""
+    async def read(
+        cls, client: Client, site: Site, fallback: str | None, load: Load = Watch.load, of_ended: Wanted | None = None
+    ) -> Self:
+        """What the user may not read in the whole cluster is read in the namespace `fallback`, or left out.
+
+        With `of_ended`, a PipelineRun that has ended has its TaskRuns and pods only if that names it.
+        """
         snapshot = cls(client, site)
-        loads = (snapshot._load(watch, fallback, load) for watch in snapshot.mirror.watches)
-        for outcome in await asyncio.gather(*loads, return_exceptions=True):
+        mirror, runs = snapshot.mirror, snapshot.mirror.run_watches
+        in_order = (runs[PIPELINE_RUN], mirror.pods, runs[TASK_RUN], mirror.resolutions)
+
+        async def load_in_order() -> None:
+            for watch in in_order:
+                await snapshot._load(watch, fallback, load)
+                if of_ended and watch is runs[PIPELINE_RUN]:
+                    snapshot._leave_out_all_but(of_ended(snapshot))
+
+        others = (snapshot._load(watch, fallback, load) for watch in mirror.watches if watch not in in_order)
+        for outcome in await asyncio.gather(load_in_order(), *others, return_exceptions=True):
             if outcome:
                 raise outcome
         snapshot._read_back()
         return snapshot
+
+    def _leave_out_all_but(self, wanted: Container[str]) -> None:
+        ended = (run for run in self.cluster.runs.values() if run.done and not run.parent and run.uid not in wanted)
+        leftovers = Leftovers({(run.namespace, run.name) for run in ended})
+        self.mirror.pods.leaves_out = leftovers.has_pod
+        self.mirror.run_watches[TASK_RUN].leaves_out = leftovers.has_task_run
 
     async def _load(self, watch: Watch[Any], fallback: str | None, load: Load) -> None:
         root, _, plural = watch.path.rpartition("/")
@@ -92,14 +115,22 @@ class Snapshot:
         return self.ledger.of_run[state.run.uid]
 
     @cached_property
-    def queue(self) -> list[str]:
-        """The runs that wait for a node, by UID, in the order in which the controller would serve them now."""
+    def has_steered_runs(self) -> bool:
+        return any(run.steered for run in self.cluster.runs.values())
+
+    @cached_property
+    def waiting_groups(self) -> list[GroupState]:
+        """Those that wait for a node, in the order in which the controller would serve them now."""
         placed, ours = self.ledger, (state for state in self.states.values() if self.placer(state) == MOORAGE)
         waiting = (
             group for state in ours for group in state.groups if group.waiting and group.id not in placed.placements
         )
-        turns = in_turns(waiting, lambda namespace: len(placed.in_namespace.ids(namespace)))
-        return list(dict.fromkeys(group.run.uid for group in turns))
+        return in_turns(waiting, lambda namespace: len(placed.in_namespace.ids(namespace)))
+
+    @cached_property
+    def queue(self) -> list[str]:
+        """Their runs, by UID."""
+        return list(dict.fromkeys(group.run.uid for group in self.waiting_groups))
 
     @cached_property
     def places(self) -> dict[str, int]:

@@ -1,9 +1,12 @@
 """What a TaskRun still says about its pod after that pod is gone. Tekton deletes the pod of one that times out."""
 
+from enum import StrEnum
+
 import msgspec
 from msgspec import Struct, field
 
 from moorage.kube.decoding import Json
+from moorage.kube.pods import memory_in_eviction
 from moorage.model import names
 from moorage.model.quantity import QuantityError
 from moorage.model.resources import NOTHING, Resources
@@ -72,8 +75,15 @@ class _Spec(Overrides):
     status_message: str = ""
 
 
+class _Stage(Part):
+    started_at: str | None = None
+    reason: str = ""
+
+
 class _Step(Part):
     container: str = ""
+    running: _Stage | None = None
+    terminated: _Stage | None = None
 
 
 class _Status(Part):
@@ -83,6 +93,7 @@ class _Status(Part):
     completion_time: str | None = None
     steps: tuple[_Step, ...] | None = None
     task_spec: TaskSpec | None = None
+    retries_status: "tuple[_Status, ...] | None" = None
 
 
 class _Annotations(Struct, gc=False):
@@ -100,6 +111,41 @@ class _TaskRun(Part):
     status: _Status = field(default_factory=_Status)
 
 
+class Fate(StrEnum):
+    RUNNING = "Running"
+    SUCCEEDED = "Succeeded"
+    EVICTED = "Evicted"
+    """For memory."""
+    OOM_KILLED = "OOMKilled"
+    NODE_LOST = "NodeLost"
+    DISRUPTED = "Disrupted"
+    """Preempted, drained, or evicted for something else than memory."""
+    TIMED_OUT = "TimedOut"
+    CANCELLED = "Cancelled"
+    FAILED = "Failed"
+
+
+class Attempt(Struct, frozen=True, gc=False):
+    """Times are 0 for what has not happened."""
+
+    pod: str
+    fate: Fate
+    started: float
+    steps_started: float
+    ended: float
+    said: str
+    """Tekton's message, for one that failed."""
+
+    @property
+    def is_out_of_memory(self) -> bool:
+        return self.fate in (Fate.EVICTED, Fate.OOM_KILLED)
+
+    @property
+    def memory(self) -> int:
+        """The Mi that it had when it was evicted, or 0."""
+        return memory_in_eviction(self.said) or 0
+
+
 class TaskRunFacts(Struct, frozen=True, gc=False):
     uid: str
     assistant: str
@@ -115,6 +161,7 @@ class TaskRunFacts(Struct, frozen=True, gc=False):
     ended: float
     last_status: str
     """What Tekton said of it before the timeout, where that was more than Pending."""
+    attempts: tuple[Attempt, ...] = ()
 
     @property
     def timed_out_without_node(self) -> bool:
@@ -128,8 +175,7 @@ def read_task_run(raw: Json) -> TaskRunFacts:
     run = _task_run(raw)
     spec, status = run.spec, run.status
     outcome = condition(status.conditions, "Succeeded")
-    # A PipelineRun that times out cancels its TaskRuns, and says why in their spec.
-    timed_out = outcome.reason == "TaskRunTimeout" or (outcome.status == "False" and "timed out" in spec.status_message)
+    timed_out = _fate(status, spec) is Fate.TIMED_OUT
     sources = (binding.persistent_volume_claim for binding in spec.workspaces or ())
     return TaskRunFacts(
         run.metadata.uid,
@@ -142,7 +188,38 @@ def read_task_run(raw: Json) -> TaskRunFacts:
         parse_time(status.start_time),
         parse_time(status.completion_time),
         outcome.message.partition("Previous status: ")[2] if timed_out else "",
+        tuple(_attempt(each, spec) for each in (*(status.retries_status or ()), status) if each.start_time),
     )
+
+
+def _attempt(status: _Status, spec: _Spec) -> Attempt:
+    outcome = condition(status.conditions, "Succeeded")
+    # At a timeout, Tekton marks the steps of a pod that had no node as ended too.
+    stages = (step.running or step.terminated for step in status.steps or () if step.container)
+    steps_started = min(filter(None, (parse_time(stage.started_at) for stage in stages if stage)), default=0)
+    times = parse_time(status.start_time), max(steps_started, 0), parse_time(status.completion_time)
+    return Attempt(status.pod_name, _fate(status, spec), *times, outcome.message if outcome.status == "False" else "")
+
+
+def _fate(status: _Status, spec: _Spec) -> Fate:
+    """Mostly by the message, since older Tektons and `onError: continue` have one reason for all failures."""
+    outcome = condition(status.conditions, "Succeeded")
+    reason, said = outcome.reason, outcome.message
+    if outcome.status != "False":
+        return Fate.SUCCEEDED if outcome.status == "True" else Fate.RUNNING
+    if reason == "TaskRunTimeout" or "failed to finish within" in said:
+        return Fate.TIMED_OUT
+    if reason == "TaskRunCancelled":
+        # A PipelineRun that times out cancels its TaskRuns, and says why in their spec.
+        return Fate.TIMED_OUT if "timed out" in spec.status_message else Fate.CANCELLED
+    if memory_in_eviction(said) is not None:
+        return Fate.EVICTED
+    if reason == "PodEvicted" or "low on resource" in said:
+        return Fate.DISRUPTED
+    if reason.endswith("OOM") or "OOMKilled" in said:
+        return Fate.OOM_KILLED
+    # The second is Tekton's word for a pod that was marked as failed though none of its containers had ended.
+    return Fate.NODE_LOST if "node shutdown" in said or "unspecified reasons" in said else Fate.FAILED
 
 
 def stated_requests(task: TaskSpec, overrides: Overrides) -> Resources:

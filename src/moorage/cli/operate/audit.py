@@ -18,7 +18,7 @@ from moorage.model.wording import counted
 MOST_RUNS, MOST_NAMESPACES = 10, 30
 _HEADING = (
     "NAMESPACE", "RUNS", "SHARE RWO", "NO REQUESTS", "STUCK", "TIMED OUT", "WAITED LONG", "NODE TOO SMALL",
-    "COULD GAIN",
+    "OUT OF MEMORY", "COULD GAIN",
 )  # fmt: skip
 
 
@@ -56,6 +56,8 @@ def lines(found: Audit) -> Lines:
     yield from _section("Timed out without a node", found.timed_out)
     yield from _section("Waited long for a node", sorted(found.waited_long, key=lambda each: -(each.seconds or 0)))
     yield from _section("On a node too small for one of its tasks", found.node_too_small)
+    yield from _section("Out of memory, which Moorage could cure", [t for t in found.out_of_memory if t.placement])
+    yield from _section("Out of memory, which it could not", [t for t in found.out_of_memory if not t.placement])
     if found.unknown:
         yield "\n" + style("What this cannot know", bold=True)
         for sentence in found.unknown:
@@ -63,8 +65,9 @@ def lines(found: Audit) -> Lines:
 
 
 def _row(row: NamespaceFigures) -> list[str]:
-    troubles = (row.stuck, row.timed_out_without_node, row.waited_long, row.node_too_small, row.could_gain)
-    return [row.name, *(f"{n:,}" if n else "-" for n in (row.runs, row.share_claim, row.no_requests, *troubles))]
+    troubles = (row.stuck, row.timed_out_without_node, row.waited_long, row.node_too_small, row.out_of_memory)
+    counts = row.runs, row.share_claim, row.no_requests, *troubles, row.could_gain
+    return [row.name, *(f"{n:,}" if n else "-" for n in counts)]
 
 
 def _section(title: str, troubles: list[Trouble]) -> Lines:
@@ -73,7 +76,7 @@ def _section(title: str, troubles: list[Trouble]) -> Lines:
     for each in troubles[:MOST_RUNS]:
         waited = "" if each.seconds is None else f", {format_duration(each.seconds)}"
         yield "  " + one_line(f"{each.namespace}/{each.run}: {each.reason}{waited}")
-        yield from hanging("    ", each.cause)
+        yield from hanging("    ", f"{each.cause} {each.remedy}")
     yield from _rest(len(troubles) - MOST_RUNS, "  ")
 
 

@@ -22,6 +22,7 @@ Namespace = Annotated[
 Home = Annotated[str | None, Option(metavar="NAME", help="By default where it was installed, or moorage-system.")]
 TektonHome = Annotated[str | None, Option(metavar="NAME", help="By default the TektonConfig's, or tekton-pipelines.")]
 Output = Annotated[Format, Option("--output", "-o", help="How to print the answer.")]
+Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write the answer as one self-contained page.")]
 
 
 def audit(
@@ -95,6 +96,7 @@ def explain(
         Argument(metavar="RUN", help="NAME, pipelinerun/NAME or taskrun/NAME.", autocompletion=completion.runs),
     ] = None,
     last: Annotated[bool, Option("--last", "-L", help="Explain the namespace's newest run.")] = False,
+    report: Report = None,
     namespace: Namespace = None,
     output: Output = Format.TEXT,
     kubeconfig: Kubeconfig = None,
@@ -102,7 +104,7 @@ def explain(
     moorage_namespace: Home = None,
     tekton_namespace: TektonHome = None,
 ) -> None:
-    """Say why a run is where it is, or why it waits and what would fix it.
+    """Say why a run waits and when it will start, or why it failed and where its time went.
 
     Also for runs under Tekton's own Affinity Assistant, on a cluster without Moorage. It only reads.
     """
@@ -111,7 +113,7 @@ def explain(
     from moorage.cli.operate.session import run_against
 
     target = Target(kubeconfig, context, moorage_namespace, tekton_namespace, output, namespace)
-    raise typer.Exit(run_against(target, lambda session: session.explain(run)))
+    raise typer.Exit(run_against(target, lambda session: session.explain(run, report)))
 
 
 def sizes(
@@ -119,6 +121,8 @@ def sizes(
     namespace: Namespace = None,
     all_namespaces: Annotated[bool, Option("--all-namespaces", "-A", help="List those of all namespaces.")] = False,
     forget: Annotated[bool, Option("--forget", help="Delete what was learned of PIPELINE.")] = False,
+    suggest: Annotated[bool, Option("--suggest", help="Print requests to merge into the runs' spec.")] = False,
+    report: Report = None,
     output: Output = Format.TEXT,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -128,12 +132,14 @@ def sizes(
     """Show what each task was seen to use and how long it takes, beside what it requests."""
     if forget and (all_namespaces or not pipeline):
         raise InputError("--forget is for one pipeline in one namespace. Name it, and leave out -A.")
+    if forget and (suggest or report):
+        raise InputError("--forget would leave nothing to suggest or to report. Run it by itself.")
     from moorage.cli.operate.session import run_against
 
     target = Target(kubeconfig, context, moorage_namespace, tekton_namespace, output, namespace)
     if forget and pipeline:
         raise typer.Exit(run_against(target, lambda session: session.forget(pipeline)))
-    raise typer.Exit(run_against(target, lambda session: session.sizes(pipeline, all_namespaces)))
+    raise typer.Exit(run_against(target, lambda session: session.sizes(pipeline, all_namespaces, suggest, report)))
 
 
 def release(

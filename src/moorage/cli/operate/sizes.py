@@ -1,7 +1,9 @@
 """What `sizes` prints for people."""
 
 from moorage.cli.inspection.sizes import Forgotten, Sizes, TaskSize
+from moorage.cli.inspection.suggestions import Suggestions
 from moorage.cli.operate.layout import Lines, hanging, table
+from moorage.cli.output import as_yaml, one_line
 from moorage.model.quantity import parse_quantity
 from moorage.model.sizes import MI
 from moorage.model.times import format_duration
@@ -32,8 +34,8 @@ def _row(task: TaskSize) -> tuple[str, ...]:
         task.pipeline,
         task.task,
         str(task.runs),
-        *(_readable(amount) or "?" for amount in (task.memory, task.typical_memory)),
-        *(_readable(amount) or "-" for amount in (task.requests.memory, task.memory_limit)),
+        *(readable(amount) or "?" for amount in (task.memory, task.typical_memory)),
+        *(readable(amount) or "-" for amount in (task.requests.memory, task.memory_limit)),
         task.cpu or "?",
         task.requests.cpu or "-",
         format_duration(task.seconds) if task.seconds else "?",
@@ -41,8 +43,20 @@ def _row(task: TaskSize) -> tuple[str, ...]:
     )
 
 
-def _readable(memory: str | None) -> str:
+def readable(memory: str | None) -> str:
     return mebibytes(parse_quantity(memory) // MI) if memory else ""
+
+
+def suggestions(found: Suggestions) -> Lines:
+    """YAML with a document for each pipeline, and all else in comments."""
+    if not found.pipelines:
+        yield "# Nothing has been learned. Moorage learns from each of its runs that ends."
+    for number, each in enumerate(found.pipelines):
+        yield from ["---"] * bool(number)
+        source = f", from {each.source}" if each.source else ""
+        yield "# " + one_line(f"For the runs of {each.pipeline} in namespace {each.namespace}{source}.")
+        yield from ("# " + one_line(f"{remark.task}: {remark.flag}: {remark.message}") for remark in each.remarks)
+        yield as_yaml({"spec": each.spec})
 
 
 def forgotten(done: Forgotten) -> Lines:

@@ -13,15 +13,17 @@ from moorage.cli.inspection.node_verdicts import Verdict
 from moorage.cli.inspection.site import Leadership
 from moorage.cli.inspection.snapshot import ASSISTANT, MOORAGE, SCHEDULER
 from moorage.cli.inspection.status import NodeStatus, RunStatus, Status
+from moorage.cli.operate.course import HEADINGS, row_of, where_the_time_went
 from moorage.cli.operate.layout import Lines, coloured, hanging, table
 from moorage.cli.output import one_line
 from moorage.controller.release import Release
 from moorage.model.quantity import readable_quantity
-from moorage.model.times import parse_time
+from moorage.model.times import format_duration, parse_time
 from moorage.model.wording import by_reason, counted, listed
 from moorage.placement.release import Action, Step
+from moorage.placement.starts import Start
 
-_PLACERS = {
+PLACERS = {
     MOORAGE: "placed by Moorage",
     ASSISTANT: "under Tekton's Affinity Assistant",
     SCHEDULER: "left to the scheduler",
@@ -62,7 +64,7 @@ def status(found: Status, namespace: str | None) -> Lines:
     if not found.runs:
         yield f"No run is in flight in namespace {namespace}. -A lists all." if namespace else "No run is in flight."
         return
-    heading = ["NAMESPACE", "RUN", "STATE", "NODE", "KEPT", "WAITS FOR", "PLACED BY", "AGE"]
+    heading = ["NAMESPACE", "RUN", "STATE", "NODE", "KEPT", "WAITS FOR", "STARTS IN", "PLACED BY", "AGE"]
     yield from table([row[1 if namespace else 0 :] for row in (heading, *map(_run_row, found.runs))])
     if waiting := [run for run in found.runs if run.reason]:
         yield ""
@@ -97,21 +99,35 @@ def _run_row(run: RunStatus) -> list[str]:
         listed(run.nodes, most=2),
         run.kept.readable(),
         run.reason + (f" (#{run.place_in_queue})" if run.place_in_queue else ""),
+        f"{_until(run.expected_start) or 'overdue'} ({run.expected_start.basis})" if run.expected_start else "",
     ]
     return [run.namespace, name, run.state, *(cell or "-" for cell in cells), run.placed_by, _age(run.created)]
 
 
+def _until(start: Start) -> str:
+    """Empty once that is well past."""
+    seconds = parse_time(start.time) - time.time()
+    return format_duration(seconds) if seconds > -30 else ""
+
+
 def explanation(found: Explanation) -> Lines:
     title = style(one_line(f"{found.kind} {found.namespace}/{found.name}"), bold=True)
-    yield f"{title}: {coloured(found.state)}, {_PLACERS[found.placed_by]}"
+    yield f"{title}: {coloured(found.state)}, {PLACERS[found.placed_by]}"
     if found.tekton_said and found.state not in ("Waiting", "Running"):
         yield from hanging("  Tekton says: ", found.tekton_said)
-    for place in found.places:
+    has_ended = found.state in ("Succeeded", "Failed")
+    for place in () if has_ended and found.tasks else found.places:
         yield from hanging(f"  On node {one_line(place.node)}: ", _place(place))
     for finding in found.findings:
         yield from _finding("Why it failed: " if found.state == "Failed" else "Why it waits: ", finding)
-    current = {finding.cause for finding in found.findings}
-    if events := [event for event in found.events if event.message not in current][-_MOST_EVENTS:]:
+    if has_ended and found.tasks:
+        yield "\n" + style("Where the time went", bold=True)
+        for sentence in where_the_time_went(found):
+            yield from hanging("  ", sentence)
+        yield ""
+        yield from table([HEADINGS, *map(row_of, found.tasks)], "  ")
+    current = tuple(finding.cause for finding in found.findings)
+    if events := [event for event in found.events if not event.message.startswith(current)][-_MOST_EVENTS:]:
         yield "\n" + style("What Moorage has said", bold=True)
         width = max(len(one_line(event.reason)) for event in events)
         for event in events:
@@ -134,6 +150,8 @@ def _place(place: Place) -> str:
 def _finding(title: str, finding: Finding) -> Lines:
     yield "\n" + style(title, bold=True) + style(one_line(finding.reason), fg="yellow", bold=True)
     yield from hanging("  ", finding.cause)
+    if start := finding.expected_start:
+        yield from hanging("  ", f"{start} " + (f"That is in {left}." if (left := _until(start)) else "It is overdue."))
     if finding.nodes:
         yield "\n" + style("Node by node", bold=True)
         yield from _verdicts(finding.nodes)
