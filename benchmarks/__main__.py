@@ -11,7 +11,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import borrowing, cluster, compare, costly, lengths, plan, queue, scale, trace
+from benchmarks import borrowing, cluster, commands, compare, costly, lengths, plan, queue, scale, starts, trace
 from moorage.model.errors import MoorageError
 from moorage.sandbox.binaries import DEFAULT_VERSION, fetch_binaries
 from moorage.sandbox.isolation import isolate_network
@@ -22,6 +22,7 @@ TARGETS = {
     **{name: ("<", limit) for name, limit in plan.LIMITS.items()},
     **{name: ("<=", limit) for name, limit in queue.LIMITS.items()},
     **{name: ("<=", limit) for name, limit in (lengths.LIMITS | borrowing.LIMITS | trace.LIMITS).items()},
+    **{name: ("<", limit) for name, limit in commands.LIMITS.items()},
     "peak_memory_mb": ("<", 600),
     "remote_peak_memory_mb": ("<", 600),
     # Memory must not be saved by losing the Tasks.
@@ -59,13 +60,17 @@ PARTS = {
     "queue": queue.measure,
     "borrowing": borrowing.measure,
     "lengths": lengths.measure,
+    "starts": starts.measure,
     "scale": lambda: uvloop.run(scale.measure()),
     "learned": lambda: uvloop.run(scale.measure_learned()),
     "endurance": lambda: uvloop.run(scale.measure_endurance()),
     "remote": lambda: uvloop.run(scale.measure_remote_tasks()),
+    "commands": lambda: uvloop.run(commands.measure()),
     "costly": lambda: uvloop.run(costly.measure()),
     "writes": lambda: uvloop.run(cluster.measure_writes()),
 }
+PLAYED_ONCE = ("plan", "lengths", "starts", "trace")
+"""These take their own medians, or come out the same each time."""
 
 
 def with_tekton(tekton, first_seed):
@@ -129,8 +134,7 @@ def main():
         isolate_network()
     medians, missed = {}, False
     for name, part in parts.items():
-        # These take their own medians, or come out the same each time.
-        figures, miss = report([part() for _ in range(1 if name in ("plan", "lengths", "trace") else arguments.repeat)])
+        figures, miss = report([part() for _ in range(1 if name in PLAYED_ONCE else arguments.repeat)])
         medians, missed = medians | figures, missed or miss
     if parts.keys() & compare.FIGURES.keys():
         # Importing it starts threads, after which no process can enter a user namespace.

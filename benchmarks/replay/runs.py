@@ -22,9 +22,9 @@ REFUSED = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable",
 
 
 class Runs:
-    def __init__(self, server):
+    def __init__(self, server, one_namespace=False):
         self._server = server
-        self._serials = itertools.count()
+        self._serials = itertools.count(step=objects.NAMESPACES if one_namespace else 1)
         self._bound = {}
         server.on_pod = self._schedule
         server.put("storageclasses", {"metadata": {"name": "standard"}, "volumeBindingMode": "WaitForFirstConsumer"})
@@ -83,9 +83,21 @@ class Runs:
             put("resolutionrequests", request)
         for task, memory in remote.TASKS:
             results = [{"name": "digest", "type": "string", "value": f"sha256:{0:064x}"}]
-            task_run = put("taskruns", objects.task_run(run, task) | {"status": SUCCEEDED | {"results": results}})
+            status = SUCCEEDED | dict.fromkeys(("startTime", "completionTime"), run["metadata"]["creationTimestamp"])
+            task_run = put("taskruns", objects.task_run(run, task) | {"status": status | {"results": results}})
             pod = objects.task_pod(task_run, memory, claim["metadata"]["name"])
             put("pods", {**pod, "spec": {**pod["spec"], "nodeName": node}, "status": {"phase": "Succeeded"}})
+        return run
+
+    def add_too_large_to_share(self):
+        """Adds a run with a gated pod, of which no node has room for two."""
+        run, claim, _ = self._begin()
+        memory = Resources.parse(objects.node(0)["status"]["allocatable"]) * 0.51
+        task_run = self._server.put("taskruns", objects.task_run(run, TASKS[0][0]))
+        pod = objects.task_pod(task_run, memory.to_manifest()["memory"], claim["metadata"]["name"])
+        pod["spec"]["schedulingGates"] = [{"name": names.GATE}]
+        self._server.put("pods", pod)
+        return run
 
     async def play(self):
         """One run from its creation to its deletion."""

@@ -111,10 +111,16 @@ class Server:
             return self._answer(self.stored[plural].get((namespace, name)))
         if "watch" in request.query:
             return await self._watch(request, plural, namespace)
+        if "labelSelector" in request.query:
+            return self._select(plural, *request.query["labelSelector"].split("="))
         if request.query["limit"] == "1":
             # A watch asks only how far the server is, and must keep its backlog.
             return self._answer({"metadata": {"resourceVersion": str(self.version)}})
         return self._list(plural, namespace, int(request.query["limit"]), request.query.get("continue"))
+
+    def _select(self, plural, key, value):
+        found = [obj for obj in self.stored[plural].values() if obj["metadata"].get("labels", {}).get(key) == value]
+        return self._answer({"apiVersion": "", "kind": "", "metadata": {}, "items": found})
 
     def _running_tasks(self, namespace):
         for (own, name), pod in self.stored["pods"].items():
@@ -162,7 +168,7 @@ class Server:
             if plural == "pods":
                 self.listed_pods.set()
         head = encode({"resourceVersion": str(version), "continue": more})
-        return web.Response(body=b'{"metadata":%s,"items":[%s]}' % (head, b",".join(items)))
+        return web.Response(body=b'{"apiVersion":"","kind":"","metadata":%s,"items":[%s]}' % (head, b",".join(items)))
 
     async def _watch(self, request, plural, namespace):
         response, queue = web.StreamResponse(), asyncio.Queue()

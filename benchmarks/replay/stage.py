@@ -23,9 +23,9 @@ PATIENCE = 180
 
 
 class Stage:
-    def __init__(self, nodes, other_pods, live_runs, resolved=False, learned=0):
+    def __init__(self, nodes, other_pods, live_runs, resolved=False, learned=0, one_namespace=False):
         self.server = Server(nodes, other_pods)
-        self.runs = Runs(self.server)
+        self.runs = Runs(self.server, one_namespace)
         self.live_runs = live_runs
         self.webhook_port, self._metrics_port = free_port(), free_port()
         self.server.put("namespaces", {"metadata": {"name": names.NAMESPACE}})
@@ -46,7 +46,7 @@ class Stage:
             self._http = await stack.enter_async_context(aiohttp.ClientSession())
             renewals = asyncio.create_task(self._renew_scheduler_lease())
             stack.callback(renewals.cancel)
-            kubeconfig = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "kubeconfig"
+            self.kubeconfig = kubeconfig = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "kubeconfig"
             cluster = {"name": "replay", "cluster": {"server": f"http://127.0.0.1:{port}"}}
             context = {"name": "replay", "context": {"cluster": "replay"}}
             kubeconfig.write_text(

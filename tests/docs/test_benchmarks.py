@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from benchmarks import borrowing, trace
+from benchmarks import borrowing, commands, trace
 from benchmarks.replay.stage import Stage
 from moorage.model.errors import MoorageError
 
@@ -36,6 +36,10 @@ async def test_the_replayed_pipeline_has_sizes_and_each_run_adds_to_them():
 
         await stage.until(has_written)
         assert (await stage.metrics())["moorage_sized_tasks"] == 400
+
+
+async def test_the_commands_answer_in_the_replayed_cluster():
+    assert (await commands.measure(scale=0.02)).keys() == commands.LIMITS.keys()
 
 
 def test_each_build_of_a_trace_is_held_against_the_size_from_before_it(tmp_path):
