@@ -1,9 +1,11 @@
 """Tasks that use memory and request none, at the lengths that they have in CI."""
 
 import pytest
+from msgspec.structs import replace
 
 from moorage.model.autoscaling import Autoscaler
 from moorage.model.pods import Role
+from moorage.model.resources import SLOT
 from moorage.model.samples import Lesson, Sample, TaskHistory
 from moorage.model.sizes import Sizing, Subject
 from moorage.model.tenants import PodLimits
@@ -271,3 +273,16 @@ def test_no_younger_run_passes_a_waiting_one_on_a_guess_or_because_a_task_is_a_m
     scene = played(Scene([node("n", 16)], [*small, run("large", (14, 2), at=22)]))
 
     assert scene.bound("large")[0] < scene.bound("r2")[0]
+
+
+def test_scout_is_not_made_again_and_again_where_it_takes_the_slot_of_the_pod_that_should_keep_it_away():
+    full = replace(node("n", 16), allocatable=size(16, 4) + SLOT)
+    scene = Scene([full], [build("r", 2, at=1)], taught=earlier(2))
+    # As when the scheduler tries the scout first each time.
+    scheduler = scene.simulation.scheduler
+    fits = scheduler._fits
+    scheduler._fits = lambda node, pod, residents: bool(pod.requests) and fits(node, pod, residents)
+    scene.world.put("autoscalers", "autoscaler", Autoscaler("simulated"))
+    scene.world.run(10)
+
+    assert len(scene.writes("MakeScout")) < 10

@@ -93,11 +93,14 @@ def reconcile_scouts(
     reserved = reserved_against(view, group, request, reconcile.wall)
     if reserved and not view.cluster.autoscalers and request.size.fits(view.search.spare.get(reserved, NOTHING)):
         avoided.append(reserved)
-    *exclusions, scout = _wanted(
-        view, group, request, _hostnames(view, avoided), narrowed(choosers[0]) if chooses else ANYWHERE
-    )
-    wanted = {write.shape: write for write in (*exclusions, scout)} if scout.selector.satisfiable else {}
     live = [pod for pod in view.cluster.scouts[group.id] if pod.live and not pod.deleting]
+    within = narrowed(choosers[0]) if chooses else ANYWHERE
+    # Where a node refuses its exclusion pod, the scout would be bound there again and again.
+    refused = {pod.shape for pod in live if pod.refused}
+    if open_hosts := [host for host in _hostnames(view, useless) if _EXCLUSION + _digest(host) in refused]:
+        within &= Selector.of(Requirement(HOSTNAME, "NotIn", tuple(open_hosts)))
+    *exclusions, scout = _wanted(view, group, request, _hostnames(view, avoided), within)
+    wanted = {write.shape: write for write in (*exclusions, scout)} if scout.selector.satisfiable else {}
     if chooses and any(pod.refused and pod.shape == scout.shape for pod in live):
         wanted.update((write.shape, write) for write in _small_scout(view, group, choosers, useless))
     # A bound scout that was of any use would have become the assignment.
