@@ -5,11 +5,13 @@ import pytest
 from moorage.model.constraints import Constraints, Taint, Toleration
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import SLOT
+from moorage.model.selectors import Selector
 from moorage.model.tasks import Access, Claim
 from moorage.placement.state.fit import is_kept_out
 from moorage.placement.state.node import NodeState
 from tests.placement.scene import Scene, change, node, only_on, run
 from tests.simulation.cases import size
+from tests.simulation.installs import ENABLED
 from tests.simulation.kubernetes import total
 from tests.simulation.lengths import Storage
 from tests.simulation.ruled import PORT
@@ -241,6 +243,18 @@ def test_hold_makes_way_for_another_teams_task_beside_one_whose_volume_is_still_
 
     assert scene.bound("late-t0")[0] < 63
     assert not scene.bound("slow-t0")
+
+
+def test_hold_makes_way_for_a_task_under_the_assistant_that_is_seen_before_its_task_run():
+    theirs = run("theirs", (0, 60), (6, 60), at=30)
+    theirs.namespace = "others"
+    ours = run("ours", (2, 600), (14, 60))
+    scene = Scene([node("n", 16)], [ours, theirs], take_over=True, namespaces=Selector.from_labels(ENABLED))
+    scene.world.run(80)
+    scene.simulation.replica.stalled_until["task_runs"] = scene.world.now + 25
+    scene.world.run(60)
+
+    assert scene.bound("theirs-t1")[0] < scene.when("created", "theirs-t1")[0] + 3
 
 
 def test_group_keeps_its_node_while_a_volume_is_made_for_a_task_that_was_refused_once():

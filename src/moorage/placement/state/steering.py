@@ -26,11 +26,14 @@ def serves(pod: Pod, group: GroupState) -> bool:
 
 
 def has_assistant_on(cluster: Cluster, task: Pod, node: NodeState) -> bool:
-    """For a task that still follows its assistant, which need not be one that Moorage has gated."""
+    """For a task that still follows its assistant, which need not be one that Moorage has gated.
+
+    A pod can be seen before its TaskRun, which wakes no node. Until then any assistant of its namespace may be its own.
+    """
     owner = cluster.runs.get(task.owner)
     pods = (*node.assistants.values(), *(pod for pod in node.pods.values() if pod.role is Role.ASSISTANT))
     here = (pod for pod in pods if pod.node and pod.namespace == task.namespace)
-    return owner is not None and any(read_labels(pod.labels).get(INSTANCE) == owner.assistant for pod in here)
+    return any(owner is None or read_labels(pod.labels).get(INSTANCE) == owner.assistant for pod in here)
 
 
 def node_rules(cluster: Cluster, group: GroupState) -> set[Constraints]:
