@@ -10,7 +10,7 @@ from moorage.model.samples import Lesson, Sample, TaskHistory
 from moorage.model.sizes import Sizing, Subject
 from moorage.model.tenants import PodLimits
 from moorage.placement.release import release_steps
-from tests.placement.scene import Scene, change, node, run
+from tests.placement.scene import Scene, change, node, only_on, run
 from tests.simulation.cases import size
 from tests.simulation.world import EPOCH
 
@@ -275,9 +275,10 @@ def test_no_younger_run_passes_a_waiting_one_on_a_guess_or_because_a_task_is_a_m
     assert scene.bound("large")[0] < scene.bound("r2")[0]
 
 
-def test_scout_is_not_made_again_and_again_where_it_takes_the_slot_of_the_pod_that_should_keep_it_away():
+@pytest.mark.parametrize("rules", [{}, {"constraints": only_on("n")}], ids=["any node", "only that node"])
+def test_scout_is_not_made_again_and_again_where_it_takes_the_slot_of_the_pod_that_should_keep_it_away(rules):
     full = replace(node("n", 16), allocatable=size(16, 4) + SLOT)
-    scene = Scene([full], [build("r", 2, at=1)], taught=earlier(2))
+    scene = Scene([full], [build("r", 2, at=1, **rules)], taught=earlier(2))
     # As when the scheduler tries the scout first each time.
     scheduler = scene.simulation.scheduler
     fits = scheduler._fits

@@ -100,7 +100,9 @@ def reconcile_scouts(
     if open_hosts := [host for host in _hostnames(view, useless) if _EXCLUSION + _digest(host) in refused]:
         within &= Selector.of(Requirement(HOSTNAME, "NotIn", tuple(open_hosts)))
     *exclusions, scout = _wanted(view, group, request, _hostnames(view, avoided), within)
-    wanted = {write.shape: write for write in (*exclusions, scout)} if scout.selector.satisfiable else {}
+    # A refused exclusion pod stays even where it rules the scout out, or both would be made again.
+    needed = (*exclusions, scout) if scout.selector.satisfiable else exclusions if open_hosts else ()
+    wanted = {write.shape: write for write in needed}
     if chooses and any(pod.refused and pod.shape == scout.shape for pod in live):
         wanted.update((write.shape, write) for write in _small_scout(view, group, choosers, useless))
     # A bound scout that was of any use would have become the assignment.
