@@ -67,7 +67,7 @@ def _ends_for(cluster: Cluster, run: RunRecord, needed: float) -> tuple[float, f
         began = max(began, counted_until)
         if ended == math.inf:
             left = (run.started or began) + run.timeout - began if run.timeout else DEFAULT_TIMEOUT
-            slack = left + waited - (HEADROOM * needed if run.timeout else 0)
+            slack = left + waited - HEADROOM * needed if run.timeout else left
             share = began + SHARE * left - waited
             patience = began + SHARE_OF_SLACK * slack - waited if needed else share
             return min(share, patience), patience
