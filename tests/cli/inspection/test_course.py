@@ -5,11 +5,13 @@ import time
 
 import pytest
 
+from moorage.cli.inspection.course import Leg
+from moorage.cli.inspection.task_runs import Attempt, Fate
 from moorage.kube.histories import record_manifest
 from moorage.kube.paths import path
 from moorage.model import names as own
 from moorage.model.samples import Lesson, Sample, TaskHistory
-from moorage.model.sizes import Subject
+from moorage.model.sizes import UNKNOWN, Subject
 from moorage.model.tasks import Mode
 from moorage.placement.learning.records import learn
 from moorage.sandbox import names
@@ -151,3 +153,11 @@ async def test_names_and_messages_stay_text_in_the_terminal_and_on_the_page(sand
     seen = in_browser((tmp_path / "run.html").read_text(), tmp_path, True, 420)
     assert (seen["active"], seen["overflow"]) == (0, 0) and "<script>alert(1)</script>" in seen["text"]
     assert min(map(contrast, seen["colours"])) >= 4.5
+
+
+@pytest.mark.parametrize(("timed_for", "waited", "ran"), [(90, 10, 90), (None, 60, 40)])
+def test_task_whose_pod_is_gone_is_timed_by_its_history_or_else_by_its_steps(timed_for, waited, ran):
+    attempt = Attempt("pod", Fate.SUCCEEDED, started=100, steps_started=160, ended=200, said="")
+    leg = Leg("build", "run-build", None, attempt, 1, None, UNKNOWN, None, 200, timed_for)
+
+    assert (leg.waited, leg.ran) == (waited, ran)

@@ -138,7 +138,7 @@ def _gain(figures: list[NamespaceFigures], runs: list[RunTrace], sees_tasks: boo
         )
         return Gain.MUCH if troubled >= MUCH * len(runs) else Gain.SOME, summary
     beyond = sum(row.out_of_memory for row in figures)
-    rest = f" {beyond:,} ran out of memory in a way that no placement cures." if beyond else ""
+    rest = f" {beyond:,} ran out of memory, which installing Moorage would not have spared." if beyond else ""
     tied = [trace for trace in runs if trace.is_tied]
     if not tied:
         return Gain.LITTLE, (

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -47,6 +48,8 @@ class Leg(Struct):
     memory: int | None
     """The Mi that it was seen to use."""
     end: float
+    timed: int | None = None
+    """The seconds for which Moorage saw it on its node."""
     waited_for: str | None = None
 
     @property
@@ -55,9 +58,11 @@ class Leg(Struct):
 
     @property
     def placed(self) -> float | None:
-        """When it got its node or, where the pod is gone, when its first step began. None where it never ran."""
+        """When it got its node or, where nothing says so any more, when its first step began. None if it never ran."""
         if self.pod and self.pod.node and self.pod.started:
             return max(self.pod.started, self.attempt.started)
+        if self.timed:
+            return max(self.end - self.timed, self.attempt.started)
         return max(self.attempt.steps_started, self.attempt.started) if self.attempt.steps_started else None
 
     @property
@@ -137,15 +142,20 @@ async def course_of(client: Client, snapshot: Snapshot, state: RunState) -> Cour
     facts, record = await asyncio.gather(_task_runs(client, state), _record(client, run))
     end = run.ended or time.time()
     waits, legs = waits_in(run.waits, end), []
-    for part in (part for part in state.parts if part.uid in facts):
+    parts = [part for part in state.parts if part.uid in facts]
+    attempts = Counter(task_name(cluster, part.uid) for part in parts for _ in facts[part.uid].attempts)
+    for part in parts:
         name, own = task_name(cluster, part.uid), facts[part.uid]
         history = record.tasks.get(name, TaskHistory()) if record else TaskHistory()
         usual = estimate([sample for sample in history.samples if sample.run != short_id(run.uid)])
-        seen = next((sample.memory for sample in history.samples if sample.run == short_id(run.uid)), None)
+        seen = next((sample for sample in history.samples if sample.run == short_id(run.uid)), None)
         pods = {pod.name: pod for pod in cluster.owned_pods[part.uid]}
         for number, attempt in enumerate(own.attempts, 1):
-            memory = attempt.memory or (seen if number == len(own.attempts) else None)
+            memory = attempt.memory or (seen.memory if seen and number == len(own.attempts) else None)
             leg = Leg(name, part.name, own, attempt, number, pods.get(attempt.pod), usual, memory, attempt.ended or end)
+            # A sample has the longest time of a matrix's pods and of a task's retries.
+            is_its_own = attempts[name] == 1 and attempt.fate is Fate.SUCCEEDED
+            leg.timed = seen.seconds if seen and is_its_own else None
             leg.waited_for = _waited_for(leg, waits)
             legs.append(leg)
     legs.sort(key=lambda leg: (leg.attempt.started, leg.task_run))
@@ -222,8 +232,8 @@ def what_is_unknown(course: Course, run: Manifest) -> Iterator[str]:
         yield f"The TaskRuns of {listing('task', missing)} were pruned or may not be read, so nothing is known of them."
     if pruned := [leg.task for leg in course.legs if leg.placed and not leg.pod]:
         yield (
-            f"The pods of {listing('task', pruned)} are gone, so their nodes are not known, and their waits include "
-            "the time for images and volumes."
+            f"The pods of {listing('task', pruned)} are gone, so their nodes are not known, and their waits may "
+            "include the time for images and volumes."
         )
     if course.legs and course.record is None:
         yield "No history of this pipeline can be read, so its memory and its usual times are not known."

@@ -57,7 +57,8 @@ def lines(found: Audit) -> Lines:
     yield from _section("Waited long for a node", sorted(found.waited_long, key=lambda each: -(each.seconds or 0)))
     yield from _section("On a node too small for one of its tasks", found.node_too_small)
     yield from _section("Out of memory, which Moorage could cure", [t for t in found.out_of_memory if t.placement])
-    yield from _section("Out of memory, which it could not", [t for t in found.out_of_memory if not t.placement])
+    others = [trouble for trouble in found.out_of_memory if not trouble.placement]
+    yield from _section("Out of memory at a limit, on the largest node, or under Moorage already", others)
     if found.unknown:
         yield "\n" + style("What this cannot know", bold=True)
         for sentence in found.unknown:
