@@ -4,6 +4,7 @@ MOORAGE_TEST_TEKTON, a folder as for `moorage try --tekton`, turns on the test t
 sandbox      The worker's one cluster, with kubelets, volumes and Tekton's stand-in, and no node, class or controller.
              It is emptied after the test. A fault fails the test, unless the test clears `sandbox.faults`.
              `sandbox.kubelets.time_scale`, `.teardown` and `.detach` are put back too.
+uninstalled  For a test that installs Moorage: the sandbox lacks the kind PipelineHistory, which it otherwise brings.
 controller   A controller with default flags that leads in that cluster. See also `sandbox.start_controller`.
 plane        That cluster's control plane, with the stand-in stopped.
 own_cluster  For a test that starts a cluster itself: the shared one is down meanwhile. Gives the binaries' folder.
@@ -16,10 +17,14 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from moorage.kube.histories import DEFINITION
 from moorage.sandbox import processes
 from moorage.sandbox.binaries import DEFAULT_VERSION, fetch_binaries
 from moorage.sandbox.cluster import Sandbox
+from moorage.sandbox.plane import DEFINITIONS
 from tests.sandbox.baseline import Baseline
+
+KIND = f"{DEFINITIONS}/{DEFINITION}"
 
 
 class SharedCluster:
@@ -33,6 +38,7 @@ class SharedCluster:
             await self.down()  # What a failed start has left.
             sandbox = await self._stack.enter_async_context(Sandbox.start(self.binaries))
             self._baseline = await Baseline.take(sandbox.client)
+            self._kind = (await sandbox.client.get(KIND))["metadata"]
             self.sandbox = sandbox
         self.sandbox.history.clear()
         return self.sandbox
@@ -43,11 +49,11 @@ class SharedCluster:
 
     async def reset(self):
         sandbox, view = self.sandbox, self.sandbox.view
-        if sandbox.plane.has_had_an_outage:
-            # The controller manager's watches back off for up to a minute, which the next test would have to wait for.
-            await self.down()
-            return
         try:
+            # After an outage, or once a kind was deleted, the controller manager's watches back off for up to a minute.
+            if sandbox.plane.has_had_an_outage or not await self._has_its_kind():
+                await self.down()
+                return
             await sandbox.quiesce()
             await self._baseline.restore()
             await sandbox.until(lambda: not any((view.pods, view.nodes, view.claims, view.runs, view.task_runs)))
@@ -56,6 +62,10 @@ class SharedCluster:
             raise
         sandbox.kubelets.reset_times()
         sandbox.start_tekton()
+
+    async def _has_its_kind(self):
+        now = (await self.sandbox.client.find(KIND) or {}).get("metadata", {})
+        return now.get("uid") == self._kind["uid"] and "deletionTimestamp" not in now
 
 
 @pytest.fixture(scope="session")
@@ -78,6 +88,15 @@ async def sandbox(shared_cluster):
     await shared_cluster.reset()
     if state:
         pytest.fail(state, pytrace=False)
+
+
+@pytest.fixture
+async def uninstalled(sandbox):
+    async def is_gone():
+        return await sandbox.client.find(KIND) is None
+
+    await sandbox.client.delete(KIND)
+    await sandbox.until(is_gone)
 
 
 @pytest.fixture

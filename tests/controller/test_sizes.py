@@ -7,7 +7,6 @@ from moorage.kube.paths import path
 from moorage.model.samples import API_VERSION, PLURAL
 from moorage.model.sizes import Subject
 from moorage.sandbox import names
-from moorage.sandbox.cluster import Sandbox
 from moorage.sandbox.plane import DEFINITIONS
 from tests.cli.inspection.commands import data
 from tests.controller.support import Scraper, overlap, succeed, waiting
@@ -138,18 +137,10 @@ async def test_new_leader_deletes_the_records_that_have_expired(sandbox):
     await sandbox.until(left)
 
 
-async def test_controller_without_its_manifests_makes_the_kind(own_cluster):
+async def test_controller_without_its_manifests_makes_the_kind(sandbox, uninstalled):
+    await sandbox.start_controller()
+    await sandbox.apply(storage_class(), node("a", "16Gi"), hungry("run"))
 
-    async with Sandbox.start(own_cluster) as sandbox:
-        where = f"{DEFINITIONS}/{DEFINITION}"
-        await sandbox.client.delete(where)
-
-        async def is_gone():
-            return await sandbox.client.find(where) is None
-
-        await sandbox.until(is_gone)
-        await sandbox.start_controller()
-        await sandbox.apply(storage_class(), node("a", "16Gi"), hungry("run"))
-
-        assert (await sandbox.client.get(where))["spec"]["versions"] == definition()["spec"]["versions"]
-        await learned(sandbox)
+    made = await sandbox.client.get(f"{DEFINITIONS}/{DEFINITION}")
+    assert made["spec"]["versions"] == definition()["spec"]["versions"]
+    await learned(sandbox)

@@ -21,7 +21,7 @@ async def doctor(sandbox, probe=False, **options):
     return {check["name"]: check for check in (await data(sandbox, "doctor", probe, **options))["checks"]}
 
 
-async def test_before_installing_it_probes_holds_and_leaves_nothing(sandbox):
+async def test_before_installing_it_probes_holds_and_leaves_nothing(sandbox, uninstalled):
     await sandbox.apply(node("only"))
     await sandbox.client.patch(FLAGS, {"data": {"coschedule": "pipelineruns"}})
     namespaces = await sandbox.client.items(path("v1", "namespaces"))
@@ -29,7 +29,7 @@ async def test_before_installing_it_probes_holds_and_leaves_nothing(sandbox):
     checks = await doctor(sandbox, probe=True)
 
     assert {name: check["result"] for name, check in checks.items()} == {
-        **dict.fromkeys(("Kubernetes", "Tekton", "Nodes", "coschedule", "RBAC", "Holds"), "ok"),
+        **dict.fromkeys(("Kubernetes", "Tekton", "Nodes", "coschedule", "RBAC", "Holds", "Sizes"), "ok"),
         "Controller": "todo",
         **dict.fromkeys(("Flags", "Watchdog", "Preemption", "Namespace", "Webhook"), "skipped"),
     }
@@ -88,7 +88,7 @@ async def test_under_the_operator_the_install_has_tektons_namespace(sandbox):
     assert "--tekton-namespace openshift-pipelines" in checks["Controller"]["command"]
 
 
-async def test_after_installing_it_finds_each_thing_that_breaks(sandbox):
+async def test_after_installing_it_finds_each_thing_that_breaks(sandbox, uninstalled):
     objects = await sandbox.apply(node("only"), *manifests(Installation("r.example/m:1")))
     controller = await start_deployment(sandbox, objects[-1])
     await sandbox.client.patch(path("apps/v1", "deployments", "moorage-system", "moorage") + "/status", READY)
@@ -127,7 +127,7 @@ async def test_after_installing_it_finds_each_thing_that_breaks(sandbox):
     await sandbox.until(lambda: says("RBAC", "failed", "list configmaps/config-defaults in tekton-pipelines"))
 
 
-async def test_the_hosts_network_needs_a_namespace_that_admits_it(sandbox, tmp_path):
+async def test_the_hosts_network_needs_a_namespace_that_admits_it(sandbox, uninstalled, tmp_path):
     await sandbox.apply(*manifests(Installation("r.example/m:1", host_network=True)))
     assert (await doctor(sandbox, exit_code=1))["Namespace"]["result"] == "ok"
 

@@ -13,6 +13,8 @@ from tests.controller.install.tools import execute, shell_for, start_deployment
 from tests.controller.install.workloads import DEPLOYMENT
 from tests.sandbox.manifests import namespace, pipeline_run, task
 
+pytestmark = pytest.mark.usefixtures("uninstalled")
+
 ENABLED = {"moorage.dev/enabled": "true"}
 
 

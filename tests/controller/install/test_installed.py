@@ -9,6 +9,8 @@ from moorage.sandbox.controllers import WEBHOOKS
 from tests.controller.install.tools import execute, moorage, shell_for, start_deployment
 from tests.sandbox.manifests import FOREVER, namespace, node, pipeline_run, storage_class, task
 
+pytestmark = pytest.mark.usefixtures("uninstalled")
+
 DEPLOYMENT = path("apps/v1", "deployments", "moorage-system", "moorage")
 SECRET = path("v1", "secrets", "moorage-system", "moorage-webhook")
 

@@ -20,6 +20,7 @@ CHANGED = {
     "idleHold": "2m",
     "leaseDuration": "30s",
     "logLevel": "debug",
+    "sizes": "observe",
     "maxHeldPerNamespace": "cpu=64,memory=256Gi",
     "namespaceSelector": "team in (a,b),!legacy",
     "overcommit": 2,

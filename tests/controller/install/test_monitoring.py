@@ -13,7 +13,7 @@ from tests.controller.install.tools import ROOT, execute, tool
 ALERTS, CASES = ROOT / "deploy/alerts.yaml", ROOT / "tests/controller/install/alerts_test.yaml"
 RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]
 PANELS = json.loads((ROOT / "deploy/dashboard.json").read_text())["panels"]
-QUERIES = [target["expr"].replace("$__rate_interval", "5m") for panel in PANELS for target in panel["targets"]]
+QUERIES = [target["expr"].replace("$__rate_interval", "5m") for panel in PANELS for target in panel.get("targets", ())]
 
 
 def test_every_metric_that_is_watched_is_served():

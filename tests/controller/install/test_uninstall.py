@@ -1,5 +1,7 @@
 """Leaving with runs in flight."""
 
+import pytest
+
 from moorage.kube.paths import path
 from moorage.model.tasks import Mode
 from moorage.sandbox.controllers import LEASE, WEBHOOKS
@@ -7,6 +9,8 @@ from tests.controller.install.tools import execute, shell_for
 from tests.controller.install.workloads import DEPLOYMENT, Workloads
 from tests.controller.support import holds, nothing_left, waiting
 from tests.sandbox.manifests import FOREVER, namespace, node, pipeline_run, storage_class, task
+
+pytestmark = pytest.mark.usefixtures("uninstalled")
 
 RELEASE = ("moorage", "-n", "moorage-system")
 KINDS = "deployments,jobs,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,priorityclasses"
