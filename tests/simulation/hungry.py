@@ -21,11 +21,11 @@ def hungry_case(rng):
     """Builds that request nothing, of a few pipelines that come again and again."""
     labels = [{HOSTNAME: f"host-n{index}", ZONE: "a"} for index in range(rng.choice([1, 2, 2, 3]))]
     nodes = [Node(f"n{i}", size(rng.choice([8, 16, 16, 32]), 8) + SLOT * 110, own) for i, own in enumerate(labels)]
-    kinds = [(f"p{i}", rng.choice([1, 3, 6, 7, 12]), build(rng) / 2, rng.random() < 0.7) for i in range(2)]
+    kinds = [(f"p{i}", rng.choice([1, 3, 6, 7, 12]), build(rng), rng.random() < 0.7) for i in range(2)]
     runs = []
     for index in range(rng.randint(3, 6)):
         pipeline, gi, seconds, has_claim = rng.choice(kinds)
-        steps = [(0, clone(rng)), (0, seconds * rng.uniform(0.9, 1.1)), (0, clone(rng))]
+        steps = [(0, clone(rng)), *((0, seconds * rng.uniform(0.9, 1.1)) for _ in ("build", "test"))]
         run = chain(f"r{index}", steps, rng.choice([0, 0, rng.uniform(0, 300)]), has_claim)
         run.pipeline, run.memory = pipeline, {"t1": ((1, gi * 1024),)}
         run.tasks = run.predicted = tuple(replace(task, retries=rng.choice([0, 1])) for task in run.tasks)

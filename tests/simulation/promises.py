@@ -165,7 +165,9 @@ class Promises:
     def _most_learned(self, run):
         case = self.simulation.case
         tasks = self.facts.remaining(run, run.case.tasks) if case.is_understated else ()
-        sized = [task for task in tasks if any(case.may_exceed(run.case, each) for each in run.case.tasks)]
+        tasks = run.case.predicted if run.case.mispredicted and case.is_understated else tasks
+        known = (*run.case.tasks, *run.case.predicted)
+        sized = [task for task in tasks if any(case.may_exceed(run.case, each) for each in known)]
         # A task that is gated for its size is a group, and so has its requests held too.
         lone = Resources.total(task.requests for task in sized if not any(claim.ties for claim in task.claims))
         return lone + Resources({"memory": MI * sum(case.most_learned(run.case, task.name) for task in sized)})
