@@ -1,9 +1,11 @@
+# A parent chart may use the value `enabled` as its condition. This chart does not read it.
+
 # The image that you built from Moorage's Dockerfile. None is published. One string, REPOSITORY:TAG, works too.
 image:
   repository: moorage
   # By default the chart's appVersion.
   tag: ""
-  # Such as sha256:0123...
+  # Such as sha256:0123... With a digest, the tag has no default.
   digest: ""
   pullPolicy: ""
 # Names of Secrets in the release's namespace.
@@ -35,7 +37,7 @@ metrics:
 # privileged Pod Security, and both ports must be free on the nodes.
 hostNetwork: false
 
-# Frees the runs in flight when no controller has led for a while.
+# Frees the runs in flight when no controller has led for a while. With monitoring.enabled, it has alerts too.
 watchdog:
   enabled: true
   # The limit is for a release, which reads all pods.
@@ -47,10 +49,12 @@ watchdog:
 uninstallHook:
   enabled: true
 
-# On every object of the chart, and on its pods.
+# On every object of the chart, and on its pods. They change no selector.
 commonLabels: {}
+# On the pods of the controller, the watchdog and the uninstall hook.
 podLabels: {}
 podAnnotations: {}
+# The controller's.
 serviceAccount:
   annotations: {}
 # Merged over settings that pass restricted Pod Security.
@@ -61,6 +65,7 @@ securityContext: {}
 resources:
   requests: {cpu: 250m, memory: 256Mi}
   limits: {memory: 1Gi}
+# The watchdog and the uninstall hook get these too, except pod affinity and anti-affinity.
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []

@@ -1,15 +1,16 @@
 """What the manual names exists, and what exists is in the manual."""
 
+import json
 import re
 
 import pytest
 import typer
-import yaml
 
 from moorage.cli.app import app
-from moorage.controller.install.rbac import GRANTS, WATCHDOG_GRANTS
-from tests.controller.install.interface import controller_reasons, metrics, reasons
+from moorage.cli.inspection.diagnosis import CONTROLLER_DOWN, PLACING
+from tests.controller.install.interface import controller_reasons, reasons
 from tests.controller.install.tools import CHART, ROOT
+from tests.docs import generated
 from tests.docs.manual import PAGES, blocks
 
 GROUP = typer.main.get_command(app)
@@ -41,21 +42,8 @@ def test_every_flag_that_stands_alone_exists(page):
     scripts = "".join(
         file.read_text() for part in ("benchmarks", "tests/simulation") for file in (ROOT / part).glob("*.py")
     )
-    # Of the autoscalers, which their page speaks of.
-    foreign = page == "docs/autoscalers.md"
     for flag in re.findall(f"`({FLAG})", PAGES[page]):
-        assert flag in ours or f'"{flag}"' in scripts or (foreign and flag.count("-") > 3), flag
-
-
-@pytest.mark.parametrize("name", GROUP.commands)
-def test_every_flag_is_in_the_manual(name):
-    # `try` has the controller's flags, which the reference explains.
-    shared = " ".join(flags_of(GROUP.commands["controller"])) if name == "try" else ""
-    page = f"{PAGES.get(f'docs/{name}.md', REFERENCE)} {shared}"
-    options = [set(p.opts) for p in GROUP.commands[name].params if p.opts[0].startswith("-")]
-
-    assert f"`{name}`" in REFERENCE
-    assert [spellings for spellings in options if not spellings & set(re.findall(r"(?<![\w-])-[-\w]+", page))] == []
+        assert flag in ours or f'"{flag}"' in scripts, flag
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -69,20 +57,9 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_troubleshooting_has_every_reason_and_no_other():
-    given = controller_reasons() | reasons("cli/inspection", "Finding", "return") | {"ControllerDown"}
+    given = controller_reasons() | reasons("cli/inspection", "Finding", "return") | {CONTROLLER_DOWN, PLACING}
 
     assert given == set(re.findall(r"^\| `([A-Z][A-Za-z]+)` \|", PAGES["docs/troubleshooting.md"], re.M))
-
-
-def test_reference_has_every_metric_and_no_other():
-    assert set(re.findall(r"`(moorage_\w+)`", REFERENCE)) == {series[0] for series in metrics()}
-
-
-def test_reference_has_every_alert_and_the_remark_on_holds():
-    alerts = (ROOT / "deploy/alerts.yaml").read_text()
-
-    assert missing(re.findall(r"alert: (\w+)", alerts), REFERENCE) == []
-    assert re.search(r"#   (unless .*)", alerts)[1] in REFERENCE
 
 
 def test_reference_has_every_label_and_annotation():
@@ -94,17 +71,34 @@ def test_reference_has_every_label_and_annotation():
     )
 
 
-def test_reference_has_every_value_of_the_chart():
-    values = yaml.safe_load((CHART / "values.yaml").read_text())
-    ours = ("image", "webhook", "metrics", "watchdog", "uninstallHook", "serviceAccount", "monitoring")
-    nested = [f"{name}.{key}" for name in ours for key in values.pop(name)]
-
-    assert missing([*values, *nested], REFERENCE) == []
+@pytest.mark.parametrize("page", generated.PAGES)
+def test_what_comes_from_the_code_is_up_to_date(page):
+    assert generated.regenerated(page) == PAGES[page], "Run `python -m tests.docs.generated`."
 
 
-def test_reference_has_every_right_with_its_reason():
-    def row(grant):
-        what = " named ".join(", ".join(f"`{n}`" for n in part) for part in (grant.resources, grant.names) if part)
-        return f"| {grant.scope.value.capitalize()} | {what} | {', '.join(grant.verbs)} | {grant.why} |"
+def test_every_command_metric_alert_and_right_has_its_generated_part():
+    parts = {name for page in generated.PAGES for name in re.findall(r"<!-- (\w+) -->", PAGES[page])}
 
-    assert [row(grant) for grant in (*GRANTS, *WATCHDOG_GRANTS) if row(grant) not in REFERENCE] == []
+    assert parts == {*GROUP.commands, "metrics", "alerts", "rights", "end"}
+
+
+@pytest.mark.parametrize("name", GROUP.commands)
+def test_every_flag_has_the_help_that_the_manual_copies(name):
+    assert [p.opts for p in GROUP.commands[name].params if p.opts[0].startswith("-") and not p.help] == []
+
+
+def test_recipe_has_the_remark_of_the_alerts_on_holds():
+    assert re.search(r"#   (unless .*)", (ROOT / "deploy/alerts.yaml").read_text())[1] in PAGES["docs/how-to.md"]
+
+
+def test_the_values_file_that_the_manual_points_to_has_every_value_of_the_chart():
+    schema = json.loads((CHART / "values.schema.json").read_text())
+    values = (CHART / "values.yaml").read_text()
+
+    assert [
+        name for name in schema["properties"].keys() - {"global"} if not re.search(f"^{name}:|`{name}`", values, re.M)
+    ] == []
+
+
+def test_the_manual_is_short_enough_to_finish():
+    assert sum(len(text.split()) for page, text in PAGES.items() if page.startswith(("README", "docs/"))) <= 16_500

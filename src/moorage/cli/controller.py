@@ -66,14 +66,16 @@ def configured(
     autoscaler: Annotated[
         Autoscaling, Option(help="Whether a node autoscaler adds nodes on demand.")
     ] = Autoscaling.DETECT,
-    pause_image: Annotated[str, Option(help="The image of Moorage's placeholder pods.")] = PAUSE_IMAGE,
+    pause_image: Annotated[
+        str, Option(help="For scouts, anchors and holds. It must run as a numeric, non-root user.")
+    ] = PAUSE_IMAGE,
     listen: Annotated[str, Option(help="The address of the webhook.")] = ":9443",
     webhook_url: Annotated[str, Option(help="Outside a cluster: where the API server reaches --listen.")] = "",
     metrics_listen: Annotated[str, Option(help="The address of /metrics, /healthz and /readyz.")] = "",
     lease_duration: Annotated[
         str, Option(help="How long a standby replica waits before it replaces a leader that has stopped.")
     ] = "15s",
-    log_level: Level = Level.INFO,
+    log_level: Annotated[Level, Option(help="The least severe messages to log.")] = Level.INFO,
     kubeconfig: Annotated[Path | None, Option(help="By default as for kubectl, or the pod's account.")] = None,
     context: Annotated[str | None, Option(help="The kubeconfig's context.")] = None,
 ) -> Callable[[], None]:

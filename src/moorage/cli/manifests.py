@@ -54,7 +54,7 @@ def manifests(
 ) -> None:
     """Print the objects that install Moorage, for `kubectl apply -f -`.
 
-    Needs no cluster. The options from --coschedule on are passed to the controller.
+    Needs no cluster. Options of `moorage controller` are passed to it.
     """
     import json
     from importlib.metadata import version

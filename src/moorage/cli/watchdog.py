@@ -17,7 +17,7 @@ def watchdog(
     ] = None,
     patience: Annotated[str, Option(help="How long the Lease may go without a renewal.")] = "40s",
     metrics_listen: Annotated[str, Option(help="The address of /metrics, /healthz and /readyz.")] = "",
-    log_level: Level = Level.INFO,
+    log_level: Annotated[Level, Option(help="The least severe messages to log.")] = Level.INFO,
     kubeconfig: Annotated[Path | None, Option(help="By default as for kubectl, or the pod's account.")] = None,
     context: Annotated[str | None, Option(help="The kubeconfig's context.")] = None,
 ) -> None:

@@ -42,12 +42,12 @@ class Metrics:
         self.placements = counter("placements", "Groups that were given a node.")
         self.moves = counter("moves", "Groups that went on to another node.")
         self.writes = counter("api_writes", "Writes to the API server, apart from the Lease.", "method")
-        self.failed_writes = counter("api_write_failures", "Writes that did not succeed.", "outcome")
+        self.failed_writes = counter("api_write_failures", "Writes that were stale, denied or unsure.", "outcome")
         self.handover_seconds = histogram("handover_seconds", "From seeing a gated pod to lifting its gate.", _SLOW)
         self.webhook_seconds = histogram("webhook_seconds", "Time to answer an admission request.", _FAST, "webhook")
         self.decision_seconds = histogram("decision_seconds", "Time to decide on one group or node.", _FAST, "kind")
-        self.usage_requests = counter("usage_requests", "Requests to the metrics API.", "outcome")
-        self._task_sizes = counter("task_sizes", "Ended task pods, by how they kept to their size.", "outcome")
+        self.usage_requests = counter("usage_requests", "Requests to the metrics API: answered or failed.", "outcome")
+        self._task_sizes = counter("task_sizes", "Ended task pods: within, exceeded, unsized or unseen.", "outcome")
         # A series that first appears with its first count would show no increase.
         for outcome in ("within", "exceeded"):
             self._task_sizes.labels(outcome)
@@ -101,7 +101,7 @@ class Metrics:
         histories = [each for name in mirror.cluster.histories for each in mirror.cluster.histories[name]]
         yield GaugeMetricFamily("moorage_learned_pipelines", "Pipelines that have a history.", len(histories))
         sized = sum(history.sized for history in histories)
-        yield GaugeMetricFamily("moorage_sized_tasks", "Their tasks that have a size in memory.", sized)
+        yield GaugeMetricFamily("moorage_sized_tasks", "Tasks that have a size in memory.", sized)
         waiting = GaugeMetricFamily("moorage_waiting_groups", "Groups that wait now.", labels=["reason"])
         for reason, count in Tally(wait.reason for wait in planner.waits.values()).items():
             waiting.add_metric([reason], count)
@@ -131,7 +131,7 @@ def _waits_by_namespace(planner: Planner) -> Iterator[Metric]:
         ages.setdefault((group.run.namespace, wait.reason), []).append(max(age, 0))
     labels = [_NAMESPACE, "reason"]
     count = GaugeMetricFamily("moorage_namespace_waiting_groups", "Groups that wait now.", labels=labels)
-    longest = GaugeMetricFamily("moorage_longest_wait_seconds", "The age of their oldest waiting pod.", labels=labels)
+    longest = GaugeMetricFamily("moorage_longest_wait_seconds", "The age of the oldest waiting pod.", labels=labels)
     for key, found in ages.items():
         count.add_metric(key, len(found))
         longest.add_metric(key, max(found))
@@ -175,7 +175,7 @@ def _room(planner: Planner) -> Iterator[Metric]:
         idle += here & Resources.total(placement.room for placement in ledger.on_node[node] if not placement.group.pods)
     for name, help, room in (
         ("moorage_held_room", "Room that holds keep, in cores, bytes or devices.", held),
-        ("moorage_idle_room", "The part of it that is kept for groups with no pod.", idle),
+        ("moorage_idle_room", "Room that holds keep for groups with no pod.", idle),
     ):
         gauge = GaugeMetricFamily(name, help, labels=["resource"])
         for resource in sorted({"cpu", "memory", *held}):

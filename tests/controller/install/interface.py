@@ -14,14 +14,26 @@ from tests.controller.install.tools import ROOT
 SUFFIXES = {"counter": ["_total"], "info": ["_info"], "histogram": ["", "_bucket", "_count", "_sum"]}
 
 
-def metrics():
-    """The series of each metric that a leader or the watchdog serves, the one to name it by first."""
+def families(leads=True):
+    """The metrics of a replica and of the watchdog, each with the names of its labels."""
     mirror = Mirror(None, Options())
     served = Metrics(mirror)
-    served.planner = Planner(mirror.cluster, Options().settings, mirror.runs, time.monotonic, time.time)
-    registries = served.registry, WatchdogMetrics().registry
-    families = [family for each in registries for family in each.collect() if family.name.startswith("moorage_")]
-    return [[family.name + suffix for suffix in SUFFIXES.get(family.type, [""])] for family in families]
+    if leads:
+        served.planner = Planner(mirror.cluster, Options().settings, mirror.runs, time.monotonic, time.time)
+    for registry in (served.registry, WatchdogMetrics().registry):
+        for family in (family for family in registry.collect() if family.name.startswith("moorage_")):
+            # The library keeps the names of labels private, and a metric with no sample shows them nowhere else.
+            declared = family if hasattr(family, "_labelnames") else registry._names_to_collectors[family.name]
+            yield family, list(family.samples[0].labels) if family.type == "info" else declared._labelnames
+
+
+def name_of(family):
+    return family.name + SUFFIXES.get(family.type, [""])[0]
+
+
+def metrics():
+    """The series of each metric that a leader or the watchdog serves."""
+    return [[family.name + suffix for suffix in SUFFIXES.get(family.type, [""])] for family, _ in families()]
 
 
 def reasons(part, *makers):

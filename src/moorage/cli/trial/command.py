@@ -29,7 +29,7 @@ def try_(
         bool, typer.Option("--compare", help="Play the files under Tekton's Affinity Assistant too, and show both.")
     ] = False,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Exit with 1 where a made-up value decided which tasks ran.")
+        bool, typer.Option("--strict", help="Exit with 1 where a made-up value could change the outcome.")
     ] = False,
     tasks: TasksOption = None,
     coschedule: ModeOption = None,
@@ -61,7 +61,7 @@ def try_(
 
     The control plane and Moorage are real; nodes and volumes are simulated, so no container runs. Needs no cluster,
     Docker or root. Exits with 1 after a fault or when a run fails or cannot proceed, and with 2 for bad input.
-    The options after --tekton are those of `moorage controller`, and are passed to it.
+    Options of `moorage controller` are passed to it.
     """
     if not (paths or demo):
         raise InputError("There is nothing to try. Name a file with a PipelineRun, or pass --demo.")

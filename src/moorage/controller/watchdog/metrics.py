@@ -19,8 +19,8 @@ class Metrics:
         ready = Gauge(f"{_PREFIX}ready", "1 while it can read the Lease.", registry=registry)
         ready.set_function(lambda: self.is_ready)
         self.releasing = Gauge(f"{_PREFIX}releasing", "1 while it takes Moorage to be down.", registry=registry)
-        self.releases = Counter(f"{_PREFIX}releases", "Releases that ran to their end.", ["outcome"], registry=registry)
-        self.steps = Counter(f"{_PREFIX}steps", "What those releases did.", ["action"], registry=registry)
+        self.releases = Counter(f"{_PREFIX}releases", "Releases: done or failed.", ["outcome"], registry=registry)
+        self.steps = Counter(f"{_PREFIX}steps", "Steps: ungate, delete or clear.", ["action"], registry=registry)
         # Prometheus sees no increase in a series that begins at 1.
         for outcome in ("done", "failed"):
             self.releases.labels(outcome)
