@@ -7,6 +7,7 @@ import sys
 
 from benchmarks.replay import objects
 from benchmarks.replay.stage import Stage
+from moorage.model import names
 
 NODES, OTHER_PODS, PIPELINES = 50, 1000, 2000
 """A twentieth of the pipelines is of the namespace."""
@@ -31,10 +32,12 @@ async def measure(scale=1):
     stage = Stage(NODES, OTHER_PODS, RUNNING, learned=int(scale * PIPELINES), one_namespace=True)
     ended = [stage.runs.add_finished(objects.node_name(index % NODES)) for index in range(int(scale * ENDED))]
     async with stage.running():
-        waiting = [stage.runs.add_too_large_to_share() for _ in range(NODES + int(scale * WAITING))][NODES:]
+        large, waiting = [stage.runs.add_too_large_to_share() for _ in range(NODES + int(scale * WAITING))], []
 
         async def all_are_told():
-            return all(run["metadata"].get("annotations") for run in waiting)
+            # Runs of one second have no order, so any of them may get the nodes.
+            waiting[:] = (run for run in large if (run["metadata"].get("annotations") or {}).get(names.WAITING))
+            return len(waiting) == len(large) - NODES
 
         await stage.until(all_are_told)
         asked = {

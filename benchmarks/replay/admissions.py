@@ -26,7 +26,8 @@ async def main(port, seconds, gated_for):
     task_run["metadata"]["uid"] = "task-run"
     pod = objects.task_pod(task_run, "4Gi", "new")
     if gated_for == "size":
-        del pod["spec"]["volumes"]
+        # No size is above its task's limit.
+        del pod["spec"]["volumes"], pod["spec"]["containers"][0]["resources"]["limits"]
     review = {"request": {"uid": "1", "namespace": "ci-0", "object": pod}}
     body, latencies, stop = objects.encode(review), [], asyncio.Event()
     connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cadata=sys.stdin.read()))
