@@ -49,6 +49,9 @@ class Observer:
         """Takes a change that the cluster's view already has."""
         if isinstance(pod := new or old, Pod) and pod.role is Role.TASK and pod.node:
             self._see_pod(pod, is_new=not (isinstance(old, Pod) and old.node), is_gone=new is None)
+        elif isinstance(pod, Pod) and pod.role is Role.TASK:
+            if (root := self._run_of(pod)) and root.uid in self._seen:
+                self._conclude(root, is_gone=False)
         elif isinstance(run := new or old, RunRecord) and run.uid in self._seen:
             self._conclude(run, is_gone=new is None)
 
@@ -84,11 +87,15 @@ class Observer:
 
     def _conclude(self, run: RunRecord, is_gone: bool) -> None:
         """The watch of pods can lag behind that of runs, so a run's end waits for those of its pods."""
-        is_over = run.done and not any(pod.uid in self._tracks for pod in self._cluster.task_pods(run.uid))
+        is_over = run.done and not any(map(self._may_yet_teach, self._cluster.task_pods(run.uid)))
         if is_gone or is_over:
             tasks = self._seen.pop(run.uid)
             if run.subject:
                 self._on_lesson(Lesson(run.namespace, run.subject, tasks))
+
+    def _may_yet_teach(self, pod: Pod) -> bool:
+        """One that the scheduler was about to try may have run by now."""
+        return pod.uid in self._tracks or (pod.live and not (pod.node or pod.gated or pod.refused or pod.deleting))
 
     def _run_of(self, pod: Pod) -> RunRecord | None:
         """Its outermost run, if that is learned from."""
