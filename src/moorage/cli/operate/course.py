@@ -27,7 +27,10 @@ def row_of(task: TaskCourse) -> tuple[str, ...]:
 
 def where_the_time_went(found: Explanation) -> Iterator[str]:
     if spent := found.time:
-        total, running, waiting, other = map(format_duration, (spent.total, spent.running, spent.waiting, spent.other))
-        rest = f"For {waiting} one waited while none ran, and for {other} none was due."
-        yield f"Of {total}, tasks ran for {running}. {rest}"
+        said = [f"Of {format_duration(spent.total)}, tasks ran for {format_duration(spent.running)}."]
+        if spent.waiting:
+            said.append(f"The run spent {format_duration(spent.waiting)} only waiting for a task to start.")
+        if spent.other:
+            said.append(f"For {format_duration(spent.other)}, Tekton had no task to start.")
+        yield " ".join(said)
     yield from found.stands_out
