@@ -36,7 +36,16 @@ def anchor_overhead(view: View, placement: Placement, node: NodeState, reconcile
     fits = (floor_of(placement.tasks) + overhead).fits(node.pool_for(group.model))
     # It takes no room that a pod is using, and unlike a task it preempts none.
     scouts = Resources.total(pod.demand for pod in node.pods.values() if pod.role is Role.SCOUT)
-    return overhead if fits and overhead.fits(node.free + scouts) and not _crowds_quota(view, placement) else NOTHING
+    free = node.free + scouts - _other_anchors_to_come(view, placement, node)
+    return overhead if fits and overhead.fits(free) and not _crowds_quota(view, placement) else NOTHING
+
+
+def _other_anchors_to_come(view: View, placement: Placement, node: NodeState) -> Resources:
+    """Together they could take the last pod slot, and leave none for a hold."""
+    others = (other for other in view.ledger.on_node[node.name] if other.group.id != placement.group.id)
+    return Resources.total(
+        each.overhead - SLOT for each in others if not (each.group.anchor and each.group.anchor.node)
+    )
 
 
 def _refusal(placement: Placement) -> str:
@@ -104,8 +113,15 @@ def _assistant(view: View, placement: Placement, node: NodeState, reconcile: Rec
     if not view.cluster.assistants or (anchor and not anchor.node):
         return None
     assistant = assistant_to_send(view, placement, node, reconcile)
-    # That of a workspace mounts one claim, and a group can have several.
-    return assistant if assistant and (anchor or {*_claims_to_mount(view, placement)} <= {*assistant.claims}) else None
+    return assistant if assistant and (anchor or _can_be_the_anchor(view, assistant, placement)) else None
+
+
+def _can_be_the_anchor(view: View, assistant: Pod, placement: Placement) -> bool:
+    """That of a workspace mounts one claim, and a group can have several. It can also mount one that only skipped
+    tasks use, and the group would then wait for that volume to be made."""
+    used = {claim.name for task in placement.group.tasks for claim in task.claims}
+    unused = (view.cluster.claims[placement.namespace, name] for name in assistant.claims if name not in used)
+    return {*_claims_to_mount(view, placement)} <= {*assistant.claims} and all(claim.volume for claim in unused)
 
 
 def _claims_to_mount(view: View, placement: Placement) -> tuple[str, ...]:
