@@ -1,6 +1,7 @@
 """How a group keeps its room from one task to the next."""
 
 import pytest
+from msgspec.structs import replace
 
 from moorage.model.constraints import Constraints, Taint, Toleration
 from moorage.model.pods import Pod, Role
@@ -9,6 +10,7 @@ from moorage.model.selectors import Selector
 from moorage.model.tasks import Access, Claim
 from moorage.placement.state.fit import is_kept_out
 from moorage.placement.state.node import NodeState
+from moorage.placement.writes import MakeAnchor
 from tests.placement.scene import Scene, change, node, only_on, run
 from tests.simulation.cases import size
 from tests.simulation.installs import ENABLED
@@ -334,3 +336,43 @@ def test_holds_do_not_make_way_for_a_task_that_outranks_them():
     scene.world.run(20)
 
     assert scene.bound("urgent") and not scene.bound("other")
+
+
+def test_anchors_that_come_together_leave_the_last_pod_slot_to_a_hold():
+    tiny = replace(node("n", 16), allocatable=size(16, 8) + SLOT * 8)
+    scene = Scene([tiny], [run(name, (1, 300), (6, 5)) for name in ("r0", "r1")])
+    scene.simulation.denied_until[MakeAnchor] = scene.world.now + 5
+    scene.world.run(4)
+    others = [scene.simulation._other_pod(size(0), node="n") for _ in range(6)]
+    rival = scene.simulation._other_pod(size(14))
+    scene.world.run(100)
+
+    for uid in others[:2]:
+        scene.world.remove("pods", uid)
+    scene.world.run(100)
+
+    assert len(scene.pods(Role.ANCHOR)) == 1
+    assert not scene.bound(rival)
+
+
+def test_plain_pod_keeps_its_claim_between_the_making_of_the_volume_and_its_binding():
+    cache = Claim("cache")
+    ours = run("r", (1, 1), at=5, claims=(cache,), constraints=only_on("b"))
+    scene = Scene([node("a", 16), node("b", 16)], [ours], shared=[cache])
+    scheduler = scene.simulation.scheduler
+    scheduler._finish_binding, finish = lambda _: None, scheduler._finish_binding
+    other = scene.simulation._other_pod(size(1), 20, claims=("cache",), constraints=only_on("a"))
+    scene.world.run(10)
+    finish(other)
+    scene.world.run(60)
+
+    assert scene.bound("r-t0")[0] > scene.when("ended", other)[0]
+
+
+def test_group_does_not_wait_for_the_volume_of_a_workspace_that_only_skipped_tasks_use():
+    case = change(run("r", (1, 5), (1, 5), mode="pipelineruns"), "t0", claims=())
+    scene = Scene([node("n", 16)], [change(case, "t1", pods=0)], take_over=True)
+    scene.simulation.scheduler.storage = Storage(provision=60)
+    scene.world.run(100)
+
+    assert scene.bound("r-t0")[0] < 3

@@ -193,6 +193,8 @@ def decode_pod(own_namespace: str, raw: Json) -> tuple[Identity, Pod]:
         return identity, msgspec.structs.replace(
             pod, version=identity.version, created=created, constraints=constraints
         )
+    if spec.scheduling_gates:
+        pod = msgspec.structs.replace(pod, other_gates=True)
     if (ports := _ports_of(spec)) or spec.priority:
         return identity, msgspec.structs.replace(pod, constraints=_only(ports, spec.priority_class_name))
     return identity, pod

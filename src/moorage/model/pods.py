@@ -29,8 +29,8 @@ class Phase(Enum):
 class Pod(Struct, frozen=True, gc=False):
     """For a pod of role OTHER only the fields up to `labels` are filled, so most of its updates change nothing.
 
-    Of its `constraints` it has the ports and the priority class. One that the scheduler has refused has them all, and
-    `version` and `created`.
+    It also has `other_gates`, and of its `constraints` the ports and the priority class. One that the scheduler has
+    refused has them all, and `version` and `created`.
     """
 
     uid: str

@@ -354,19 +354,32 @@ class Cluster:
 
     def _set_assumed(self, pod: Pod, present: bool) -> None:
         """The scheduler counts a pod on the node that it has chosen, but binds it only once its volume is made."""
-        if before := self._assumed.pop(pod.uid, None):
-            state = self._enter(before[0])
-            state.remove(before[1])
-            self._leave(state)
-        # An old refusal stays on it until then. But a task that is refused mostly waits for its assistant's volume.
+        before = self._assumed.pop(pod.uid, None)
+        if before:
+            self._count_assumed(*before, present=False)
+        if present and (node := self._assumed_on(pod, before[0] if before else "")):
+            self._assumed[pod.uid] = (node, pod)
+            self._count_assumed(node, pod, present=True)
+
+    def _assumed_on(self, pod: Pod, so_far: str) -> str:
+        # An old refusal stays on it until it is bound. But a refused task mostly waits for its assistant's volume.
         is_refused = pod.refused and pod.role is Role.TASK
-        if present and pod.live and not (pod.place or is_refused or pod.gated or pod.pinned):
-            claims = (self.claims.get((pod.namespace, name)) for name in pod.claims)
-            if node := next((claim.selected_node for claim in claims if claim and not claim.volume), ""):
-                # A task with no node would pass for a nominated one.
-                counted = replace(pod, node=node) if pod.role is Role.TASK else pod
-                self._assumed[pod.uid] = (node, counted)
-                self._enter(node).add(counted)
+        if not pod.live or pod.place or is_refused or pod.gated or pod.other_gates or pod.pinned:
+            return ""
+        claims = (self.claims.get((pod.namespace, name)) for name in pod.claims)
+        if unmade := [claim for claim in claims if claim and not claim.volume]:
+            return next((claim.selected_node for claim in unmade if claim.selected_node), "")
+        # The scheduler looks for the new volume only once a second.
+        return "" if pod.refused else so_far
+
+    def _count_assumed(self, node: str, pod: Pod, present: bool) -> None:
+        state, as_if_bound = self._enter(node), replace(pod, node=node)
+        # A task with no node would pass for a nominated one. An assistant with one would draw its tasks too early.
+        counted = as_if_bound if pod.role is Role.TASK else pod
+        state.add(counted) if present else state.remove(counted)
+        self._leave(state)
+        for claim in pod.claims if pod.role is Role.OTHER else ():
+            self.claim_holders.set((pod.namespace, claim), pod.uid, as_if_bound, present)
 
     def _count_priority(self, pod: Pod, present: bool) -> None:
         self.priorities[pod.priority] += 1 if present else -1
