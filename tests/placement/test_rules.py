@@ -308,3 +308,19 @@ def test_group_does_not_leave_a_node_where_another_runs_assistant_has_its_claim(
 
     assert scene.simulation.succeeded() == {"run-first", "run-second"}
     assert len(scene.writes("Record second Placed")) <= 2
+
+
+def test_task_that_its_node_refuses_keeps_no_place_in_a_spread_and_does_not_break_it_later():
+    stuck = run("stuck", (20, 5), constraints=spread(ZONE))
+    second = run("second", (12, 200), at=10, constraints=spread(ZONE))
+    scene = Scene([node("large", 24), node("medium", 16), node("tiny", 1, zone="b")], [stuck, second])
+    limits = scene.simulation.case.attach_limits
+    limits["large"] = 0
+    scene.world.run(30)
+
+    del limits["large"]
+    scene.simulation._other_pod(size(1), 1, node="large")
+    scene.world.run(400)
+
+    assert scene.bound("second-t0")[0] < 20
+    assert scene.bound("stuck-t0")[0] > scene.when("steps ended", "second-t0")[0]

@@ -10,11 +10,11 @@ from moorage.placement.node.anchors import anchor_is_accepted, anchor_is_held_up
 from moorage.placement.node.moving import starts_sooner_elsewhere
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.budget import is_spent
-from moorage.placement.state.fit import lacks_room
+from moorage.placement.state.fit import is_final, lacks_room
 from moorage.placement.state.groups import UNKNOWN_KIND
 from moorage.placement.state.ledger import Placement
 from moorage.placement.state.node import NodeState
-from moorage.placement.state.refusals import is_final, note_refusal, ruled_out, was_refused_before
+from moorage.placement.state.refusals import note_refusal, ruled_out, was_refused_before
 from moorage.placement.state.view import View
 from moorage.placement.state.volumes import awaits_a_volume_on, lockers, unusable
 from moorage.placement.timers import SECONDS, Timer

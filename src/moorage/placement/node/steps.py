@@ -12,8 +12,9 @@ from moorage.placement.node.holding import Holding, hinders
 from moorage.placement.node.pending import note_loan
 from moorage.placement.reasons import BY_ITSELF, Reason, Wait
 from moorage.placement.reconcile import Lack, Reconcile
-from moorage.placement.state.fit import lacks_room
+from moorage.placement.state.fit import is_final, lacks_room
 from moorage.placement.state.ledger import Placement
+from moorage.placement.state.neighbours import Skew
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.phases import GroupPhase, Has
 from moorage.placement.state.view import View
@@ -37,7 +38,8 @@ def _removals(view: View, placement: Placement, node: NodeState, reconcile: Reco
     for pod in placement.group.pods:
         if pod.node or pod.deleting:
             continue
-        if (pod.pinned and (pod.uid not in able or pod.pinned != node.hostname)) or _is_mistaken(pod):
+        is_misplaced = pod.pinned and (pod.uid not in able or pod.pinned != node.hostname)
+        if is_misplaced or _is_mistaken(pod) or _has_lost_its_place_in_a_spread(view, pod, node):
             # A pod's selector cannot be changed once its gate is lifted. Tekton makes the pod again.
             writes.append(DeletePod(pod, if_unchanged=True))
         elif _has_a_stale_nomination(pod, node, pod.uid in able):
@@ -51,6 +53,11 @@ def _is_mistaken(pod: Pod) -> bool:
     """kube-scheduler tries no gated pod, so the refusal is that of a deleted pod of the same name. It then takes the
     one for the other, and does not notice that the gate is lifted for up to five minutes."""
     return pod.gated and bool(pod.refused) and pod.constraints.scheduler == DEFAULT_SCHEDULER
+
+
+def _has_lost_its_place_in_a_spread(view: View, pod: Pod, node: NodeState) -> bool:
+    """Others do not wait for a pod that its node refuses. With its pin, it would later be bound whatever the skew."""
+    return bool(pod.pinned and is_final(pod) and Skew(view.cluster, pod, {}).broken_on(node.name))
 
 
 def _has_a_stale_nomination(pod: Pod, node: NodeState, can_run_here: bool) -> bool:

@@ -103,6 +103,15 @@ def lacks_room(pod: Pod) -> bool:
     return "Insufficient" in pod.refused or "Too many pods" in pod.refused
 
 
+def lacks_room_for_volumes(pod: Pod) -> bool:
+    return "exceed max volume count" in pod.refused or "did not have enough free storage" in pod.refused
+
+
+def is_final(pod: Pod) -> bool:
+    """Whether its refusal cannot come from Moorage's own writes, or from a cache that lags."""
+    return lacks_room_for_volumes(pod) or "didn't find available persistent volumes" in pod.refused
+
+
 def is_kept_out(pod: Pod, node: NodeState, free: Resources, promised: Resources = NOTHING) -> bool:
     """Whether it would fit but for the holds, and for the room that is `promised` to gated tasks."""
     return pod.demand.fits(node.pool & (free + promised)) and not pod.demand.fits(free - node.held_against(pod))

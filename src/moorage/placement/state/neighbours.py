@@ -17,7 +17,7 @@ from moorage.model.selectors import HOSTNAME, Requirement, Selector
 from moorage.model.tasks import Task
 from moorage.placement.reconcile import Lack
 from moorage.placement.state.cluster import Cluster
-from moorage.placement.state.fit import untolerated
+from moorage.placement.state.fit import is_final, untolerated
 from moorage.placement.state.groups import GroupState
 from moorage.placement.state.view import View
 
@@ -169,7 +169,7 @@ class Skew:
         for other in cluster.in_namespace[self._pod.namespace]:
             if other.uid == self._pod.uid or other.deleting or not term.pods.matches(read_labels(other.labels)):
                 continue
-            comes_later = self._exempt and other.gated and not other.constraints.spread
+            comes_later = is_final(other) or (self._exempt and other.gated and not other.constraints.spread)
             if comes_later or (self._unsent is None and not other.node):
                 continue
             node = cluster.bound_for(other) or (self._unsent or {}).get(other.uid, "")

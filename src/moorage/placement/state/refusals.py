@@ -9,27 +9,20 @@ from moorage.model.wording import scheduler_said
 from moorage.placement.backoff import Attempt, BackOff
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.budget import is_spent
-from moorage.placement.state.fit import Needs
+from moorage.placement.state.fit import Needs, lacks_room_for_volumes
 from moorage.placement.state.groups import GroupState, floor_of
 from moorage.placement.state.neighbours import Skew
 from moorage.placement.state.view import View
 from moorage.placement.state.volumes import on_node
 
-_NO_MORE_VOLUMES = ("exceed max volume count", "did not have enough free storage")
-_FINAL = (*_NO_MORE_VOLUMES, "didn't find available persistent volumes")
 _EVERY_GROUP = ""
 SCOUT_ROUND_SECONDS = 2.0
-
-
-def is_final(pod: Pod) -> bool:
-    """Whether its refusal cannot come from Moorage's own writes, or from a cache that lags."""
-    return any(phrase in pod.refused for phrase in _FINAL)
 
 
 def note_refusal(group: GroupState, node: str, pod: Pod, reconcile: Reconcile) -> None:
     """The scheduler has refused the pod."""
     reconcile.back_off(Attempt.NODE, group.id, node, cause=pod.uid, message=scheduler_said(pod))
-    if any(phrase in pod.refused for phrase in _NO_MORE_VOLUMES):
+    if lacks_room_for_volumes(pod):
         reconcile.back_off(Attempt.NODE, _EVERY_GROUP, node, first_pause=120)
 
 
