@@ -34,6 +34,8 @@ class Delays:
         self.simulation, self.world, self.facts = simulation, simulation.world, facts
         self._with_a_pod, self._in_all = defaultdict(Stopwatch), defaultdict(Stopwatch)
         """By run: while a task that it needs has had a pod with no node, and while any task has had no node."""
+        self._without_a_node = defaultdict(Stopwatch)
+        """By the UID of a helper."""
         self._task_overstayed = set()
 
     def note_eviction(self, pod):
@@ -42,6 +44,8 @@ class Delays:
 
     def see(self, kind, identity, old, new):
         item = new or old
+        if kind == "pods" and item.namespace == "builders":
+            self._without_a_node[item.uid].set(bool(new) and not new.node, self.world.now)
         if kind == "pods" and item.role is Role.TASK:
             run = self.facts.run_of(item)
             if old and not old.node and not (new and not new.node) and self._task_share(old) > SHARE:
@@ -97,6 +101,9 @@ class Delays:
         return bool(record and record.timeout) and self._task_share(pod, 1) > OF_SLACK * (1 - own / record.timeout)
 
     def has_overstayed(self, run):
-        """Whether the run or one of its tasks has waited for longer than its budget."""
-        waited = self._in_all[run].read(self.world.now)
-        return run in self._task_overstayed or waited > SHARE * (run.case.timeout or DEFAULT_TIMEOUT)
+        """Whether the run, one of its tasks or its helper has waited for longer than its budget."""
+        waited, timeout = self._in_all[run].read(self.world.now), run.case.timeout or DEFAULT_TIMEOUT
+        for_helper = self._without_a_node[run.helper].read(self.world.now)
+        if run.case.helper and for_helper > SHARE * run.case.timeouts.get(run.case.helper.waiter, timeout):
+            return True
+        return run in self._task_overstayed or waited > SHARE * timeout

@@ -16,15 +16,22 @@ from tests.simulation.lengths import boot
 
 PROVISION_TIME = 900
 """After this long, Cluster Autoscaler gives up a node that has not come."""
+UNSTATED = Resources.parse({"cpu": "100m", "memory": "200Mi"})
 
 
 def total(pods):
     return Resources.total(pod.demand for pod in pods)
 
 
+def _scored(pod):
+    """A task's steps leave a request out, which the score takes for a small one. Moorage's own pods state a zero."""
+    unstated = {name: amount for name, amount in UNSTATED.items() if not pod.demand[name]}
+    return pod.demand + Resources(unstated) if pod.role in (Role.TASK, Role.OTHER) else pod.demand
+
+
 def _fullness(node, pods):
     """As coarse as the scheduler's score, which is in whole percent."""
-    used = total(pods)
+    used = Resources.total(_scored(pod) for pod in pods)
     return sum(100 * used[name] // node.allocatable[name] for name in ("cpu", "memory")) // 2
 
 

@@ -42,6 +42,9 @@ class Others:
         """Whether it is a task or an assistant of a run that is not Moorage's, or the helper of a run of Moorage's."""
         if pod.node or not pod.refused or pod.uid in self.simulation.scheduler.assumed:
             return False
+        claims = (self.world.claim(pod.namespace, name) for name in pod.claims)
+        if any(claim and claim.selected_node and not claim.volume for claim in claims):
+            return False  # It could not start before its volume is made.
         runs = self.simulation.runs.values()
         if run := next((run for run in runs if run.helper == pod.uid), None):
             has_room = any(self.simulation.promises.room.stays.get(group) for group in self.facts.groups(run))

@@ -118,13 +118,16 @@ class Waits:
         tying = {
             name for name in pod.claims if (claim := self.world.claim(pod.namespace, name)) and claim.access.attaches
         }
-        users = (o for o in self.world.live.values() if o.namespace == pod.namespace and not tying.isdisjoint(o.claims))
+        users = [o for o in self.world.live.values() if o.namespace == pod.namespace and not tying.isdisjoint(o.claims)]
         fixed = {other.place or other.pinned.removeprefix("host-") for other in users} - {""}
-        group = self.facts.group_of(pod)
-        fixed |= set() if may_move else self.facts.last_node(group)
-        running = (o for o in self.world.live.values() if o.role is Role.TASK and o.node)
-        fixed |= {other.node for other in running if group and self.facts.group_of(other) == group}
+        # A gated task has its claim where its group runs, as it would if the group's anchor had mounted that.
+        fixed = fixed or {node for other in users if other.gated and pod.gated for node in self._runs_on(other)}
+        fixed |= self._runs_on(pod) | (set() if may_move else self.facts.last_node(self.facts.group_of(pod)))
         return [node for node in self.world.nodes.values() if fixed <= {node.name}]
+
+    def _runs_on(self, pod):
+        group = self.facts.group_of(pod)
+        return {other.node for other in self.facts.pods_of(group) if other.node} if group else set()
 
     def _could_finish(self, group, node):
         tasks = [task for task in self.facts.remaining(group.run, group.tasks) if not task.optional]
