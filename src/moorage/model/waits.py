@@ -22,6 +22,7 @@ def waits_in(log: str, until: float) -> list[tuple[float, float, str]]:
     changes = []
     for stamp, _, reason in (entry.partition(" ") for entry in log.split(",")):
         with suppress(ValueError, OverflowError):
-            changes += [(parse_time(stamp), reason)] * (bool(stamp) and (reason.isalpha() or reason == _OVER))
+            if stamp and (reason.isalpha() or reason == _OVER):
+                changes.append((parse_time(stamp), reason))
     spans = pairwise([*changes, (until, _OVER)])
     return [(began, max(began, ended), reason) for (began, reason), (ended, _) in spans if reason != _OVER]

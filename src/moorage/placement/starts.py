@@ -81,7 +81,8 @@ class Starts:
                     size = cluster.size_of(pod)
                     room = _room(pod.requests, size.typical, node.pool)
                     table.book(room, self._wall, self._wall, expected_end(cluster, pod, self._wall))
-                    self._guessed.update([name] * (not size.seconds))
+                    if not size.seconds:
+                        self._guessed.add(name)
             for placement in self._view.ledger.in_turn(name):
                 self._book(placement.group, placement.tasks, name, self._wall)
         return self._tables[name]
@@ -121,8 +122,10 @@ class Starts:
                 if (start := table.first_gap(room, due, seconds)) < math.inf:
                     table.book(room, self._wall if task.name in waiting else due, start, start + seconds)
                     own.append(start + seconds)
-                    starts += [start] * (task.name in waiting)
-                    self._guessed.update([name] * (not task.size.seconds))
+                    if task.name in waiting:
+                        starts.append(start)
+                    if not task.size.seconds:
+                        self._guessed.add(name)
                 allowance -= 1
             ends[task.name] = max(own, default=due)
             if allowance <= 0:

@@ -132,8 +132,9 @@ class _Reader:
             if is_owned_by(task_run, run.uid)
             and (condition := condition_of(task_run, "Succeeded")).get("status") == "False"
         ]
-        is_informative = run.reason != "Failed" or not found
-        parts = [f"{run.reason}: {run.message}"] * is_informative + found[:3]
+        parts = found[:3]
+        if run.reason != "Failed" or not found:
+            parts.insert(0, f"{run.reason}: {run.message}")
         return " ".join(f"{part.strip().rstrip('.')}." for part in parts)
 
     def nodes(self) -> list[NodeLane]:

@@ -187,7 +187,7 @@ class _Forecast:
             if not (node.final and node.waits):
                 return when.allows(task.when, settled)
             # How the tasks end as a whole is one of three words, and a skip rules one of them out.
-            words = ["Failed", "Completed"] + ["Succeeded"] * (not self._skipped_tasks())
+            words = ["Failed", "Completed"] if self._skipped_tasks() else ["Failed", "Completed", "Succeeded"]
             scopes = [Scope({"tasks.status": word}) for word in words]
             verdicts = {when.allows([when.substituted(each, scope) for each in task.when]) for scope in scopes}
             return verdicts.pop() if len(verdicts) == 1 else None

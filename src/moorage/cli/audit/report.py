@@ -74,9 +74,10 @@ async def audit(client: Client, site: Site, namespace: str | None, long_wait: fl
     )
     figures = _figures(runs, stuck, timed_out, waited_long, too_small, starved)
     gain, summary = _gain(figures, runs, sees_tasks={"taskruns", "pods"} <= reading.complete)
-    confined = "pipelineruns" in snapshot.denied and not namespace
-    namespace = client.connection.namespace if confined else namespace
-    unknown = [f"You may not list runs in the whole cluster, so this is only about namespace {namespace}."] * confined
+    unknown = []
+    if "pipelineruns" in snapshot.denied and not namespace:
+        namespace = client.connection.namespace
+        unknown.append(f"You may not list runs in the whole cluster, so this is only about namespace {namespace}.")
     return Audit(
         namespace,
         len(runs),

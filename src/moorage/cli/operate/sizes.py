@@ -52,7 +52,8 @@ def suggestions(found: Suggestions) -> Lines:
     if not found.pipelines:
         yield "# Nothing has been learned. Moorage learns from each of its runs that ends."
     for number, each in enumerate(found.pipelines):
-        yield from ["---"] * bool(number)
+        if number:
+            yield "---"
         source = f", from {each.source}" if each.source else ""
         yield "# " + one_line(f"For the runs of {each.pipeline} in namespace {each.namespace}{source}.")
         yield from ("# " + one_line(f"{remark.task}: {remark.flag}: {remark.message}") for remark in each.remarks)

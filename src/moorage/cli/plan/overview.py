@@ -25,8 +25,9 @@ def concerns(report: Report) -> Iterator[tuple[str, str, list[str]]]:
                 runs.setdefault(sentence, []).append(names[plan.document])
         ranked = sorted(runs.items(), key=lambda each: -len(each[1]))
         lines = [f"{sentence} In {counted(len(own), 'run')}: {listed(own, most=3)}." for sentence, own in ranked]
-        rest = len(lines) - MOST_CONCERNS
-        yield label, colour, [*lines[:MOST_CONCERNS], *[f"And {rest:,} more."] * (rest > 0)]
+        if len(lines) > MOST_CONCERNS:
+            lines[MOST_CONCERNS:] = [f"And {len(lines) - MOST_CONCERNS:,} more."]
+        yield label, colour, lines
 
 
 def _unknowns(forecast: Forecast) -> tuple[str, ...]:
@@ -40,5 +41,6 @@ def rows(report: Report) -> list[tuple[str, ...]]:
         alike.setdefault(tuple(rest), []).append(name)
     ranked = sorted(alike.items(), key=lambda each: (summary.URGENCY.index(each[0][1]), -len(each[1])))
     shown = [(f"{len(names):,}", *columns, names[0]) for columns, names in ranked[:MOST_ROWS]]
-    others = sum(len(names) for _, names in ranked[MOST_ROWS:])
-    return [*shown, *[(f"{others:,}", "others", "", "", "")] * bool(others)]
+    if others := sum(len(names) for _, names in ranked[MOST_ROWS:]):
+        shown.append((f"{others:,}", "others", "", "", ""))
+    return shown

@@ -35,12 +35,14 @@ class Cell(NamedTuple):
 
 def stand_ins(scenario: Scenario, *, real_tekton: bool) -> list[str]:
     """What is real and what is not, a sentence each."""
-    real = ["Kubernetes' control plane", "its scheduler", *["Tekton with its assistant"] * real_tekton, "Moorage"]
+    tekton = ["Tekton with its assistant"] if real_tekton else []
+    real = ["Kubernetes' control plane", "its scheduler", *tekton, "Moorage"]
     found = [f"Real: {listed(real)}."]
     if not real_tekton:
         found.append("Stand-in: Tekton, and so its assistant, modelled on v1.15.0. --tekton DIR runs the real one.")
     found.append("Stand-in: nodes and volumes. No container runs, so tasks' lengths and results are not real.")
-    others = [*["the autoscaler"] * bool(scenario.autoscaler), *(f"the scheduler {s}" for s in scenario.schedulers)]
+    others = ["the autoscaler"] if scenario.autoscaler else []
+    others += (f"the scheduler {name}" for name in scenario.schedulers)
     others += (f"the injector {injector.source['metadata']['name']}" for injector in scenario.injectors)
     return found + [f"Stand-in: {other}." for other in others]
 
