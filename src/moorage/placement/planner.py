@@ -28,7 +28,7 @@ from moorage.placement.reconcile import Reconcile
 from moorage.placement.settings import Settings
 from moorage.placement.state.changes import Changes
 from moorage.placement.state.cluster import Cluster
-from moorage.placement.state.groups import GroupState, in_turns
+from moorage.placement.state.groups import GroupState
 from moorage.placement.state.ledger import Assignment, Placement
 from moorage.placement.state.queue import WaitingGroup
 from moorage.placement.state.runs import Runs
@@ -155,8 +155,7 @@ class Planner:
         names, in_queue = self.work.due(kind), self.view.queue.waiting
         if kind is not Kind.GROUP:
             return names
-        placed = self.view.ledger.in_namespace
-        waiting = in_turns((in_queue[id].group for id in names if id in in_queue), lambda name: len(placed.ids(name)))
+        waiting = self.view.ledger.in_queue_order(in_queue[id].group for id in names if id in in_queue)
         return [id for id in names if id not in in_queue] + [group.id for group in waiting]
 
     def _reconcile(self, batches: list[Batch], kind: Kind, name: str) -> None:

@@ -1,7 +1,7 @@
 """One look at one key: the time and the memory that it may read, and what it decides. Only the planner applies that."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from enum import Enum, auto
 
 from moorage.model.pods import Pod
@@ -138,9 +138,9 @@ class Reconcile:
         until = self.facts.get((fact, subject)) or self._known.get((fact, subject), -math.inf)
         return not self.reached(until)
 
-    def tell_once(self, event: Record, aside: str = "") -> None:
-        """Drops the Event if the run has had the same one lately. `aside` is added to it, and may differ each time."""
+    def tell_once(self, event: Record, aside: Callable[[], str] = str) -> None:
+        """Drops the Event if the run has had the same one lately. `aside` gives an addition, which may differ."""
         said = (event.run.uid, event.reason, event.message)
         if not self.knows(Fact.TOLD, said):
             self.note(Fact.TOLD, said)
-            self.events.append(Record(event.run, event.reason, f"{event.message} {aside}".strip()))
+            self.events.append(Record(event.run, event.reason, f"{event.message} {aside()}".strip()))

@@ -1,6 +1,7 @@
 """What a run is told: why it waits, in its annotation, and what has happened to it, in Events."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from moorage.model import names
 from moorage.model.runs import PIPELINE_RUN, RunRecord
@@ -9,7 +10,7 @@ from moorage.placement.reasons import Reason, Wait
 from moorage.placement.reconcile import Reconcile
 from moorage.placement.starts import FORESEEABLE, Starts
 from moorage.placement.state.budget import time_left
-from moorage.placement.state.groups import UNKNOWN_KIND, RunState, in_turns
+from moorage.placement.state.groups import UNKNOWN_KIND, RunState
 from moorage.placement.state.view import View
 from moorage.placement.timers import Timer
 from moorage.placement.writes import Annotate, Record
@@ -41,20 +42,23 @@ def update_status(view: View, state: RunState, waits: Mapping[str, Wait], reconc
     if has_lasted or not is_waiting:
         reconcile.writes.append(Annotate(run, wait))
         if wait:
-            waiting = tuple(pod for group in state.groups for pod in group.waiting)
-            start = _expected_start(view, state, waits, reconcile.wall)
-            asides = start, time_left(view.cluster, waiting, reconcile.wall)
-            reconcile.tell_once(Record(run, wait.reason, wait.message), " ".join(filter(None, asides)))
+            outlook = partial(_outlook, view, state, waits, reconcile.wall)
+            reconcile.tell_once(Record(run, wait.reason, wait.message), outlook)
+
+
+def _outlook(view: View, state: RunState, waits: Mapping[str, Wait], wall: float) -> str:
+    waiting = tuple(pod for group in state.groups for pod in group.waiting)
+    return f"{_expected_start(view, state, waits, wall)} {time_left(view.cluster, waiting, wall)}".strip()
 
 
 def _expected_start(view: View, state: RunState, waits: Mapping[str, Wait], wall: float) -> str:
     group = next((group for group in state.groups if group.waiting and group.id in waits), None)
     if group is None or waits[group.id].reason not in FORESEEABLE:
         return ""
-    queue, placed = view.queue.waiting, view.ledger.in_namespace
+    queue = view.queue.waiting
     waiting = (each.group for each in queue.values() if each.viable and each.group.waiting)
     is_in_sight = group.id in queue and len(queue) <= LONGEST_QUEUE
-    front = in_turns(waiting, lambda namespace: len(placed.ids(namespace)))[:FORESEEN] if is_in_sight else []
+    front = view.ledger.in_queue_order(waiting)[:FORESEEN] if is_in_sight else []
     return str(Starts(view, front, wall).of(group, waits[group.id].reason) or "")
 
 

@@ -16,7 +16,7 @@ from moorage.model.pods import Pod, Role
 from moorage.model.runs import PIPELINE_RUN, TASK_RUN, RunRecord
 from moorage.placement.node.lifecycle import derive
 from moorage.placement.reconcile import Reconcile
-from moorage.placement.state.groups import GroupState, RunState, in_turns
+from moorage.placement.state.groups import GroupState, RunState
 from moorage.placement.state.ledger import Placement
 from moorage.placement.state.view import View
 
@@ -121,11 +121,10 @@ class Snapshot:
     @cached_property
     def waiting_groups(self) -> list[GroupState]:
         """Those that wait for a node, in the order in which the controller would serve them now."""
-        placed, ours = self.ledger, (state for state in self.states.values() if self.placer(state) == MOORAGE)
-        waiting = (
-            group for state in ours for group in state.groups if group.waiting and group.id not in placed.placements
+        ours = (group for state in self.states.values() if self.placer(state) == MOORAGE for group in state.groups)
+        return self.ledger.in_queue_order(
+            group for group in ours if group.waiting and group.id not in self.ledger.placements
         )
-        return in_turns(waiting, lambda namespace: len(placed.in_namespace.ids(namespace)))
 
     @cached_property
     def queue(self) -> list[str]:

@@ -4,7 +4,7 @@ A group is assigned its node before any write is sent, so two groups never get t
 back from the cluster, and everything else about a placed group is derived from its assignment.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, fields
 from operator import attrgetter
 
@@ -172,6 +172,10 @@ class Ledger:
         """The node's groups, in the order in which their pods get room."""
         placements = self.on_node.ids(node)
         return [placements[group.id] for group in in_turns(placement.group for placement in placements.values())]
+
+    def in_queue_order(self, waiting: Iterable[GroupState]) -> list[GroupState]:
+        """Groups that have no node, in the order in which they get one."""
+        return in_turns(waiting, lambda namespace: len(self.in_namespace.ids(namespace)))
 
     def kept_for_others(self, group: GroupState) -> Resources:
         """The room that is kept for the other groups of its namespace."""
