@@ -51,6 +51,12 @@ def test_only_moorages_own_hostname_selector_is_left_out_of_a_pods_constraints()
     assert (theirs.pinned, theirs.constraints.node_selector) == ("", ((HOSTNAME, "h"),))
 
 
+def test_other_pod_shows_that_it_is_gated():
+    # Or it would count on the node for which another pod has had its volume made.
+    assert decode(schedulingGates=[{"name": "kueue.x-k8s.io/admission"}]).other_gates
+    assert not decode().other_gates
+
+
 def test_requests_of_the_whole_pod_replace_those_of_its_containers():
     containers = [{"resources": {"requests": {"cpu": "1", "memory": "1Gi"}}}, {"resources": {}}]
     pod = decode(containers=containers, resources={"requests": {"cpu": "3"}}, overhead={"memory": "1Gi"})
