@@ -266,6 +266,17 @@ def test_higher_priority_does_not_wait_for_the_memory_of_a_lower_one():
     assert longest_wait(scene, 1) < 3
 
 
+@pytest.mark.parametrize(("first_gi", "young_gi"), [(5, 13), (14, 3)], ids=["its own size", "another's size"])
+def test_short_run_does_not_pass_a_waiting_one_only_to_wait_for_memory(first_gi, young_gi):
+    first = change(build("first", first_gi, 300, pipeline="long"), "t1", requests=size(6))
+    young = change(build("young", young_gi, 60, at=60), "t1", requests=size(4))
+    young = change(young, "t0", pods=0)
+    taught = [*earlier(first_gi, pipeline="long"), *earlier(young_gi, seconds=60)]
+    scene = played(Scene([node("n", 16)], [first, run("large", (14, 20), at=30), young], taught=taught))
+
+    assert scene.bound("large")[0] < scene.bound("young-t1")[0] and not evictions(scene)
+
+
 def test_no_younger_run_passes_a_waiting_one_on_a_guess_or_because_a_task_is_a_moment_late():
     small = [run(f"r{index}", (4, 30), at=15 * index) for index in range(8)]
     for each in small:

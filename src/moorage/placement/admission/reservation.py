@@ -3,6 +3,7 @@
 Each reserves the one node on which it is expected to start first, and still takes any other that has room sooner.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from heapq import nsmallest
@@ -11,6 +12,7 @@ from itertools import islice
 from moorage.model.pods import Pod, Role
 from moorage.model.resources import NOTHING
 from moorage.placement.admission.lending import can_share, is_within_overcommit, passes
+from moorage.placement.admission.sizes import would_wait_for_memory
 from moorage.placement.state.backfill import Reservation, reserve, reserve_on
 from moorage.placement.state.buckets import FEW
 from moorage.placement.state.fit import Needs, lacks_room
@@ -26,7 +28,9 @@ def reserved_against(view: View, group: GroupState, request: Request, wall: floa
     if first is None or first.request is None or request.spent:
         return ""
     reservation = _reservation(view, first.request, first.reserved_node, wall)
-    return "" if passes(view, request, reservation, wall) else first.reserved_node
+    # Once it has the node it goes first there, however late it starts.
+    start = math.inf if would_wait_for_memory(view, request, first.reserved_node, wall) else wall
+    return "" if passes(view, request, reservation, start) else first.reserved_node
 
 
 def node_to_reserve(

@@ -8,7 +8,7 @@ from moorage.placement.reconcile import Reconcile
 from moorage.placement.state.budget import patience_end
 from moorage.placement.state.footprint import Footprint
 from moorage.placement.state.groups import GroupState
-from moorage.placement.state.memory import memory_of
+from moorage.placement.state.memory import lacks_memory, memory_of
 from moorage.placement.state.queue import Request
 from moorage.placement.state.quotas import quota_ceiling
 from moorage.placement.state.refusals import ruled_out
@@ -37,6 +37,14 @@ def with_footprint(
 def has_memory_for(view: View, request: Request, name: str) -> bool:
     """Whether its tasks are expected to run there without waiting for memory."""
     return (view.load(name) + request.footprint).fits(view.cluster.node_state(name))
+
+
+def would_wait_for_memory(view: View, request: Request, name: str, wall: float) -> bool:
+    """For its own sizes, or for those of the tasks that are there."""
+    if request.least_memory is not None:
+        return not has_memory_for(view, request, name)
+    cluster, node = view.cluster, view.cluster.node_state(name)
+    return cluster.uses_sizes(request.first) and lacks_memory(cluster, request.first, node.pods, node, wall)
 
 
 def size_allows(view: View, request: Request, name: str) -> bool:

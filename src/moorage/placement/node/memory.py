@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from moorage.model.pods import Pod, Role
+from moorage.model.pods import Pod
 from moorage.model.resources import Resources
 from moorage.model.sizes import MI, NEGLIGIBLE
 from moorage.model.wording import learned_size
@@ -16,7 +16,7 @@ from moorage.placement.state.budget import patience_end
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.durations import expected_duration, expected_end
 from moorage.placement.state.ledger import Placement
-from moorage.placement.state.memory import expected_peak, lacks_memory, memory_of
+from moorage.placement.state.memory import expected_peak, lacks_memory, memory_of, tasks_beside
 from moorage.placement.state.node import NodeState
 
 LOOKS = 40
@@ -31,11 +31,10 @@ class MemoryTurns:
         self._first_to_wait: Turn | None = None
 
     def keeps_waiting(self, turn: Turn) -> bool:
-        """A task does not wait for the memory of a lower priority, which a kubelet would evict first."""
         cluster, pod, wall = self._cluster, turn.pod, self._reconcile.wall
         if not cluster.uses_sizes(pod):
             return False
-        lacks = lacks_memory(cluster, pod, _tasks_beside(pod, self._pods), self._node, wall)
+        lacks = lacks_memory(cluster, pod, self._pods, self._node, wall)
         if not (lacks or self._is_in_the_way(turn)) or self._reconcile.reached_stamp(patience_end(cluster, pod)):
             return False
         self._first_to_wait = self._first_to_wait or turn
@@ -61,18 +60,13 @@ def memory_wait(placement: Placement, pod: Pod) -> Wait:
 
 def reserve_memory(cluster: Cluster, pod: Pod, pods: Mapping[str, Pod], node: NodeState, wall: float) -> Reservation:
     """By when enough of the tasks among `pods` are expected to have ended."""
-    peaks = {other: expected_peak(cluster, other, node) for other in _tasks_beside(pod, pods)}
+    peaks = {other: expected_peak(cluster, other, node) for other in tasks_beside(pod, pods)}
     tasks = [replace(other, demand=_memory(peak)) for other, (peak, _) in peaks.items()]
     own, margin = expected_peak(cluster, pod, node)
     size = min(own + max([margin, *(theirs for _, theirs in peaks.values())]), memory_of(node))
     free = memory_of(node) - sum(peak for peak, _ in peaks.values())
     # Where the node is overfull, that much more must come free.
     return reserve(cluster, pod, _memory(size - min(free, 0)), _memory(free), tasks, wall)
-
-
-def _tasks_beside(pod: Pod, pods: Mapping[str, Pod]) -> list[Pod]:
-    tasks = (other for other in pods.values() if other.role is Role.TASK and not other.ending)
-    return [other for other in tasks if other.priority >= pod.priority and other.uid != pod.uid]
 
 
 def _memory(mebibytes: int) -> Resources:

@@ -5,11 +5,11 @@ share one margin, since it is rare for two tasks to be unusually large at once.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from moorage.model.pods import Pod
+from moorage.model.pods import Pod, Role
 from moorage.model.sizes import HEADROOM, MI, NEGLIGIBLE, Size, Usage
 from moorage.placement.state.cluster import Cluster
 from moorage.placement.state.footprint import is_doubtful
@@ -91,15 +91,21 @@ def most_with(newcomer: Curve, others: Sequence[Curve], wall: float) -> int:
     )
 
 
-def lacks_memory(cluster: Cluster, pod: Pod, others: Iterable[Pod], node: NodeState, wall: float) -> bool:
-    """Whether the pod is expected to overfill the node beside those tasks, though the requests may fit.
+def tasks_beside(pod: Pod, pods: Mapping[str, Pod]) -> list[Pod]:
+    """A task does not wait for the memory of a lower priority, which a kubelet would evict first."""
+    tasks = (other for other in pods.values() if other.role is Role.TASK and not other.ending)
+    return [other for other in tasks if other.priority >= pod.priority and other.uid != pod.uid]
+
+
+def lacks_memory(cluster: Cluster, pod: Pod, pods: Mapping[str, Pod], node: NodeState, wall: float) -> bool:
+    """Whether the pod is expected to overfill the node beside those pods, though the requests may fit.
 
     A pod that is expected to use next to nothing never does, and nor does one that is all but alone.
     """
     own = curve_of(cluster, pod, node, wall)
     if own.peak + own.margin <= NEGLIGIBLE:
         return False
-    others = list(others)
+    others = tasks_beside(pod, pods)
     curves = [curve_of(cluster, other, node, wall) for other in others]
     requested = sum(each.demand["memory"] for each in (pod, *others)) // MI
     has_company = sum(curve.peak for curve in curves) > NEGLIGIBLE
