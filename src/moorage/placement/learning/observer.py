@@ -47,9 +47,9 @@ class Observer:
 
     def see(self, old: object, new: object) -> None:
         """Takes a change that the cluster's view already has."""
-        if isinstance(pod := new or old, Pod) and pod.role is Role.TASK and pod.node:
-            self._see_pod(pod, is_new=not (isinstance(old, Pod) and old.node), is_gone=new is None)
-        elif isinstance(pod, Pod) and pod.role is Role.TASK:
+        if isinstance(pod := new or old, Pod) and pod.role is Role.TASK:
+            if pod.node:
+                self._see_pod(pod, is_new=not (isinstance(old, Pod) and old.node), is_gone=new is None)
             if (root := self._run_of(pod)) and root.uid in self._seen:
                 self._conclude(root, is_gone=False)
         elif isinstance(run := new or old, RunRecord) and run.uid in self._seen:
@@ -83,7 +83,6 @@ class Observer:
         sample = _combined(tasks[name].samples[0], sample) if name in tasks else sample
         asked = pod.demand["cpu"], pod.demand["memory"] // MI, pod.memory_limit, pod.step_resources
         tasks[name] = TaskHistory((sample,), *asked)
-        self._conclude(run, is_gone=False)
 
     def _conclude(self, run: RunRecord, is_gone: bool) -> None:
         """The watch of pods can lag behind that of runs, so a run's end waits for those of its pods."""
