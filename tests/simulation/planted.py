@@ -115,7 +115,7 @@ BUGS = {
     "spread-passes-behind-the-pin": Bug(6, neighbours.Skew, "broken_on", _returns(""), 13),
     "claims-deleted-in-any-mode": Bug(5, claims, "_decide", _marks_every_claim, 1),
     "old-runs-judged-by-todays-settings": Bug(5, planner, "reconcile_claims", _judges_by_todays_settings, 3),
-    "holds-outrank-running-pods": Bug(6, holding.Holding, "_lowest_victim", _returns(math.inf), 1205),
+    "holds-outrank-running-pods": Bug(6, holding.Holding, "_lowest_victim", _returns(math.inf), 2391),
     "other-namespaces-kept-out": Bug(3, pending, "has_assistant_on", _returns(False), 23),
     "own-helper-kept-out": Bug(3, awaited.Awaited, "_may_start_pods", _returns(False), 128),
     "release-leaves-the-holds": Bug(5, release, "release_steps", _leaves_the_holds, 8),
