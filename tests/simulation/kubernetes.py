@@ -35,6 +35,11 @@ def _fullness(node, pods):
     return sum(100 * used[name] // node.allocatable[name] for name in ("cpu", "memory")) // 2
 
 
+def _cheapest(nodes, cost, tolerance=0):
+    costs = [cost(node) for node in nodes]
+    return [node for node, own in zip(nodes, costs, strict=True) if own <= min(costs) + tolerance]
+
+
 def suits(node, constraints):
     """Written apart from the planner's own test, so that it can disagree with it."""
     tolerated = {toleration.key for toleration in constraints.tolerations}
@@ -64,7 +69,7 @@ class Scheduler:
     def __init__(self, world, deletion_wakes, storage):
         self.world, self.deletion_wakes, self.storage = world, deletion_wakes, storage
         self.noise = 0
-        """How many points the scores that are not modelled may add to a node's, for an assistant."""
+        """For an assistant, a node ties with the emptiest one if it scores no more than this many points worse."""
         self.isolated = {}
         """The run of each isolated scout and anchor."""
         self.repels = {}
@@ -126,15 +131,12 @@ class Scheduler:
     def _best(self, pod, nodes):
         """At random, but for preferences. An assistant shuns other assistants, and then takes the emptiest node."""
 
-        def cost(node):
-            if pod.uid not in self.assistants:
-                return rules.dislike(pod, node, self._placed(pod)) if pod.constraints.other_affinity else 0
-            residents = self._residents(node)
-            noise = self.world.rng.randint(0, self.noise) if self.noise else 0
-            return self._fellow_assistants(node, pod), _fullness(node, [pod, *residents]) + noise
-
-        costs = [cost(node) for node in nodes]
-        return self.world.rng.choice([node for node, own in zip(nodes, costs, strict=True) if own == min(costs)])
+        if pod.uid in self.assistants:
+            nodes = _cheapest(nodes, lambda node: self._fellow_assistants(node, pod))
+            nodes = _cheapest(nodes, lambda node: _fullness(node, [pod, *self._residents(node)]), self.noise)
+        elif pod.constraints.other_affinity:
+            nodes = _cheapest(nodes, lambda node: rules.dislike(pod, node, self._placed(pod)))
+        return self.world.rng.choice(nodes)
 
     def _fellow_assistants(self, node, pod):
         """An assistant's anti-affinity names no namespaces, so it counts only within its own."""
