@@ -6,7 +6,7 @@ from moorage.model.pods import Role
 from moorage.model.tasks import Access, Claim
 from moorage.placement.state.runs import Runs
 from moorage.placement.writes import Outcome
-from tests.placement.scene import Scene, change, node, run
+from tests.placement.scene import Scene, change, node, only_on, run
 from tests.simulation.cases import size
 from tests.simulation.controller import Refused
 
@@ -68,6 +68,17 @@ def test_anchor_that_was_refused_is_made_once_the_policy_has_gone():
     scene.world.run(30)
 
     assert [pod.node for pod in scene.pods(Role.ANCHOR)] == ["n"]
+
+
+def test_group_was_last_where_a_pod_was_bound_last_though_a_newer_pod_ran_elsewhere():
+    case = change(run("r", (1, 30), (1, 30), (1, 1), parallel=True, constraints=only_on("a")), "t2", after=("t0", "t1"))
+    scene = Scene([node("a", 16)], [change(case, "t0", constraints=only_on("b"))])
+    scene.world.run(600, lambda: scene.when("ended", "r-t1"))
+    scene.world.put("nodes", "b", node("b", 16))
+    scene.world.run(60)
+
+    moves = [write.split(" ", 5)[4] for write in scene.writes("Record r Moved")]
+    assert [scene.bound(f"r-t{index}")[1] for index in (1, 0, 2)] == ["a", "b", "a"] and moves == ["a", "b"]
 
 
 def test_scout_that_was_refused_is_tried_again():

@@ -71,7 +71,7 @@ class GroupState:
     anchor: Pod | None
     """Its own, or else the assistant that serves as one."""
     last_bound: Pod | None
-    """The newest pod that got a node, live or not."""
+    """The pod that got its node last, live or not. An older pod can wait until the group has moved."""
     last_end: float
     blocked: bool
     """Whether one of its TaskRuns is over quota, or a task that it waits for has not been placed."""

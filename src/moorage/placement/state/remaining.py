@@ -21,7 +21,7 @@ class Progress:
         named: list[tuple[str, str]],
         assistants: list[Pod],
     ) -> None:
-        self._state, self._layout = state, layout
+        self._cluster, self._state, self._layout = cluster, state, layout
         self._assistants = assistants
         self._pods: dict[str, list[Pod]] = {}
         self._ended: dict[str, float] = {}
@@ -46,7 +46,7 @@ class Progress:
             if (record and record.over_quota) or any(not pod.place for pod in live):
                 self._unplaced.add(name)
         self._over_quota = {task_of[part.uid] for part in state.parts if part.over_quota}
-        passed = behind | self._closed(cluster, named)
+        passed = behind | self._closed(named)
         self.left = {
             task.name: unfinished[task.name] if task.name in passed else task.pods - finished[task.name]
             for task in layout.graph.order
@@ -72,7 +72,7 @@ class Progress:
                 behind.update(task.after)
         return behind
 
-    def _closed(self, cluster: Cluster, named: list[tuple[str, str]]) -> set[str]:
+    def _closed(self, named: list[tuple[str, str]]) -> set[str]:
         """Tasks that Tekton will not start any more."""
         run, order = self._state.run, self._layout.graph.order
         if run.done:
@@ -81,7 +81,7 @@ class Progress:
         if run.stopping:
             over.update(task.pipeline_task for task in order if not task.final and "/" not in task.name)
         for uid, name in named:
-            if (child := cluster.runs.get(uid)) and child.kind == PIPELINE_RUN:
+            if (child := self._cluster.runs.get(uid)) and child.kind == PIPELINE_RUN:
                 over.discard(name)
                 over.update([name] if child.done else (f"{name}/{task}" for task in child.skipped))
         children = tuple(name + "/" for name in over)
@@ -112,7 +112,7 @@ class Progress:
             task_of={pod.uid: self._open[pod.uid] for pod in live if pod.uid in self._open},
             model=model,
             anchor=anchor or assistant,
-            last_bound=next((pod for pod in reversed(pods) if pod.node), None),
+            last_bound=max((pod for pod in reversed(pods) if pod.node), key=self._cluster.started, default=None),
             last_end=max((self._ended.get(name, 0) for name in names), default=0),
             blocked=bool(names & self._over_quota)
             or any(graph.precedes(name, task.name) for name in self._unplaced - names for task in tasks),
