@@ -10,6 +10,7 @@ from moorage.model.sizes import MI, Sizing, Subject
 from moorage.placement.settings import Settings
 from tests.simulation.cases import AUTOSCALERS, MISHAPS, Case, size
 from tests.simulation.lengths import build, clone, cloud_storage, moment
+from tests.simulation.memory import millicores
 from tests.simulation.queued import chain
 from tests.simulation.world import EPOCH
 
@@ -65,6 +66,7 @@ def _earlier_run(run, serial, stale, rng):
         seconds, peak = round(run.seconds[name] * rng.uniform(0.85, 1.15)) + 1, round(stale * run.peak_of(name))
         is_spike = len(phases) > 1
         shape = (peak // 8, round(0.3 * seconds), round(0.4 * seconds), round(0.6 * seconds) + 1)
-        sample = Sample(f"old{serial}", int(EPOCH), seconds, peak, cpu=500, shape=shape if is_spike else (0, 0, 30, 0))
+        cpu = millicores(run.uses.get(name, 0))
+        sample = Sample(f"old{serial}", int(EPOCH), seconds, peak, cpu=cpu, shape=shape if is_spike else (0, 0, 30, 0))
         tasks[name] = TaskHistory((sample,))
     return Lesson(run.namespace, Subject(run.pipeline or run.name), tasks)

@@ -82,11 +82,11 @@ class Kubelets:
 
     def _run(self, uid):
         if (pod := self.world.live.get(uid)) and pod.node in self.world.nodes:
-            slowdown = self._slowdown(pod)
+            plan, slowdown = self.plans[uid], self._slowdown(pod)
             self.slowed |= {pod.owner} if slowdown > 1 else set()
-            self.on_start(pod, self.plans[uid].seconds * slowdown)
-            self.memory.follow(pod, self.plans[uid].memory, self.plans[uid].seconds * slowdown)
-            self.world.after(self.plans[uid].seconds * slowdown, self._end, uid)
+            self.on_start(pod, plan.seconds * slowdown)
+            self.memory.follow(pod, plan.memory, plan.seconds * slowdown, plan.cores / slowdown)
+            self.world.after(plan.seconds * slowdown, self._end, uid)
 
     def _slowdown(self, pod):
         if not self.plans[pod.uid].cores:

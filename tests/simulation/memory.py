@@ -1,4 +1,4 @@
-"""The memory that tasks really use: a kubelet's evictions, and what the metrics API reports."""
+"""What tasks really use: a kubelet's evictions for memory, and what the metrics API reports."""
 
 import math
 
@@ -7,20 +7,27 @@ from moorage.model.sizes import MI, Death, Reading, Shortage
 
 WINDOW = 15
 """metrics-server's, as it is shipped."""
+LIGHT = 0.5
+"""The cores of a task that is not bound by its processor."""
+
+
+def millicores(cores):
+    return round(1000 * (cores or LIGHT))
 
 
 class Memory:
     def __init__(self, world):
         self.world = world
-        self.using, self._since = {}, {}
+        self.using = {}
         """Mi by UID."""
+        self._since, self._cpu = {}, {}
         self.evicted = set()
         """TaskRuns."""
         self.on_eviction = lambda pod: None
 
-    def follow(self, pod, phases, seconds):
+    def follow(self, pod, phases, seconds, cores):
         """Each phase is a share of the task's time, and the Mi that it uses then."""
-        self._since[pod.uid], start = self.world.now, 0
+        self._since[pod.uid], self._cpu[pod.uid], start = self.world.now, millicores(cores), 0
         for share, amount in phases:
             self.world.after(start, self._use, pod.uid, amount)
             start += share * seconds
@@ -53,7 +60,7 @@ class Memory:
         """A pod is reported once it has been seen twice."""
         now = self.world.now
         return [
-            Reading(pod.namespace, pod.name, math.floor(now), WINDOW, self.using[pod.uid], 500)
+            Reading(pod.namespace, pod.name, math.floor(now), WINDOW, self.using[pod.uid], self._cpu[pod.uid])
             for pod in self.world.live.values()
             if pod.uid in self.using and not pod.ending and pod.namespace in namespaces
             if now - self._since[pod.uid] >= WINDOW
