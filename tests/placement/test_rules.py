@@ -70,6 +70,16 @@ def test_run_without_rules_keeps_out_of_the_zone_where_it_would_break_anothers_s
     assert scene.bound("r0-t1")[0] < 15
 
 
+def test_run_waits_for_one_task_to_end_rather_than_break_the_spread_of_another_runs_later_task():
+    older = run("r0", (4, 5), (4, 60), (4, 600), constraints=spread())
+    older = change(change(older, "t0", constraints=only_on("a")), "t1", claims=(), constraints=only_on("b"))
+    younger = run("r1", (4, 100), at=20, constraints=spread())
+    scene = Scene([node("a", 16), node("b", 16), node("tiny", 1)], [older, younger])
+    scene.world.run(200)
+
+    assert scene.bound("r1-t0")[1] == "b" and max(scene.bound("r1-t0")[0], scene.bound("r0-t2")[0]) < 75
+
+
 def test_hard_spread_makes_parallel_tasks_take_turns_as_it_would_without_the_pin():
     scene = Scene([node("a", 16), node("b", 16)], [run("r", (1, 5), (1, 5), parallel=True, constraints=spread())])
     scene.world.run(20)

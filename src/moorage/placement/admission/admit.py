@@ -31,7 +31,7 @@ from moorage.placement.state.budget import is_spent
 from moorage.placement.state.fit import Needs
 from moorage.placement.state.groups import GroupState
 from moorage.placement.state.ledger import Assignment
-from moorage.placement.state.neighbours import REFUSAL, Conflicts, Skew, skew_for_a_new_node
+from moorage.placement.state.neighbours import REFUSAL, RULE, Conflicts, Skew, skew_for_a_new_node
 from moorage.placement.state.phases import GroupPhase
 from moorage.placement.state.queue import FRONT, Line, Request, WaitingGroup
 from moorage.placement.state.refusals import note_useless_scout, past_refusals, refused_by_scheduler, ruled_out
@@ -163,9 +163,13 @@ def _chooser(view: View, group: GroupState, request: Request, skew: Skew, reconc
     conflicts = Conflicts(view, group, request.tasks)
     for name in (*past_refusals(group, reconcile).elements(), *_short_of_storage(view, group, request)):
         conflicts.add(name, REFUSAL)
+    # A skew ends with the task that causes it. A clash with another group lasts for as long as both have tasks.
+    is_patient = request.first.constraints.spread and conflicts and not request.spent
+    roomy = view.search.with_spare(request.needs, request.size + request.overhead, True) if is_patient else ()
+    avoids_clashes = any(name not in barred and conflicts.of(name) < RULE and skew.broken_on(name) for name in roomy)
 
     def is_allowed(name: str) -> bool:
-        return name not in barred and not skew.broken_on(name)
+        return not (name in barred or skew.broken_on(name) or (avoids_clashes and conflicts.of(name) >= RULE))
 
     return Chooser(view, group, request, conflicts, is_allowed, reconcile.wall)
 
