@@ -130,7 +130,9 @@ class Starts:
         }
         if not any(owed.values()):
             return
-        pool = node.allocatable - total(pod for pod in self.world.on(node.name) if pod.uid in wait.settled)
+        # The tasks of all these groups can preempt a pod of a lower priority, so its room is not borrowed.
+        settled = (pod for pod in self.world.on(node.name) if pod.uid in wait.settled)
+        pool = node.allocatable - total(pod for pod in settled if pod.priority >= group.priority)
         peaks, overcommit = own + Resources.total(owed.values()), self.simulation.case.settings.overcommit
         # Only the peaks that go first count: those of its namespace's older runs, at the least.
         first = (room for other, room in owed.items() if overcommit == 1 or self._goes_before(other, group))
