@@ -12,6 +12,7 @@ from moorage.model.tenants import PodLimits
 from moorage.placement.release import release_steps
 from tests.placement.scene import Scene, change, node, only_on, run
 from tests.simulation.cases import size
+from tests.simulation.ruled import spread
 from tests.simulation.world import EPOCH
 
 FLAT = (0, 0, 30, 0)
@@ -196,6 +197,15 @@ def test_builds_that_are_seen_to_use_less_than_before_let_the_next_one_in():
     scene = played(Scene([node("n", 16)], builds(4, 1), taught=earlier(9)))
 
     assert longest_wait(scene, 4) < 200
+
+
+def test_size_sends_no_run_where_it_would_break_another_runs_hard_spread():
+    older = run("older", (1, 60), (1, 60), constraints=spread())
+    older.timeouts = {"t1": 120}
+    stale = build("stale", 2, 600, at=20)
+    scene = played(Scene([node("large", 32), node("small", 8)], [older, stale], taught=earlier(20, seconds=600)))
+
+    assert scene.bound("older-t1")[1] == "large" and len(scene.simulation.succeeded()) == 2
 
 
 def test_size_that_no_node_has_delays_no_run():

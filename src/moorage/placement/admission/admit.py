@@ -1,6 +1,6 @@
 """One reconcile of a waiting group. Groups get a node oldest first, and younger ones fill the gaps."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from dataclasses import replace
 
 from moorage.model.pods import Pod, Role
@@ -163,15 +163,25 @@ def _chooser(view: View, group: GroupState, request: Request, skew: Skew, reconc
     conflicts = Conflicts(view, group, request.tasks)
     for name in (*past_refusals(group, reconcile).elements(), *_short_of_storage(view, group, request)):
         conflicts.add(name, REFUSAL)
-    # A skew ends with the task that causes it. A clash with another group lasts for as long as both have tasks.
-    is_patient = request.first.constraints.spread and conflicts and not request.spent
-    roomy = view.search.with_spare(request.needs, request.size + request.overhead, True) if is_patient else ()
-    avoids_clashes = any(name not in barred and conflicts.of(name) < RULE and skew.broken_on(name) for name in roomy)
+    avoids_clashes = any(
+        name not in barred and conflicts.of(name) < RULE
+        for name in (_nodes_to_wait_for(view, group, request, skew) if conflicts else ())
+    )
 
     def is_allowed(name: str) -> bool:
         return not (name in barred or skew.broken_on(name) or (avoids_clashes and conflicts.of(name) >= RULE))
 
     return Chooser(view, group, request, conflicts, is_allowed, reconcile.wall)
+
+
+def _nodes_to_wait_for(view: View, group: GroupState, request: Request, skew: Skew) -> Iterator[str]:
+    """Those with room, from which no more than a skew or a learned size keeps it. Either ends in time, while a clash
+    with another group lasts for as long as both have tasks."""
+    waits_out_a_skew = request.first.constraints.spread and not request.spent
+    if waits_out_a_skew or request.least_memory is not None:
+        for name in view.search.with_spare(request.needs, request.size + request.overhead, roomiest_first=True):
+            if (waits_out_a_skew or not skew.broken_on(name)) and not view.ledger.isolation_bars(group, name):
+                yield name
 
 
 def _short_of_storage(view: View, group: GroupState, request: Request) -> set[str]:
