@@ -17,7 +17,9 @@ class Evictions:
     def see(self, kind, identity, old, new):
         if kind == "pods" and new and new.node and not (old and old.node):
             if new.role is Role.TASK:
-                self._could_wait[new.uid] = bool(new.pinned) and not self.facts.delays.may_be_spent(old)
+                # A run that is over has no tasks left, and would seem to have had time to spare.
+                has_time = not (self.facts.run_of(new).over or self.facts.delays.may_be_spent(old))
+                self._could_wait[new.uid] = bool(new.pinned) and has_time
             elif new.role is Role.OTHER and new.requests:
                 self._others_came[new.node] = self.world.now
 

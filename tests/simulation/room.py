@@ -115,8 +115,12 @@ class Room:
 
     def _note_moves(self, name, unless_nominated=False):
         """An anchor has gone, or a hold just before it. A group that waits there may be leaving for a node that has
-        room for its next task."""
-        free = {node.name: node.allocatable - total(self.world.on(node.name)) for node in self.world.nodes.values()}
+        room for its next task, as far as the leader has seen."""
+        handled = self.simulation.handled
+        free = {
+            node.name: node.allocatable - total(p for p in self.world.on(node.name) if self._bound[p.uid] <= handled)
+            for node in self.world.nodes.values()
+        }
         for group, stay in self.stays.items():
             pods = self.facts.pods_of(group) if stay.node == name and name in free else []
             if pods and not any(pod.place if unless_nominated else pod.node for pod in pods):
