@@ -355,6 +355,40 @@ def test_anchors_that_come_together_leave_the_last_pod_slot_to_a_hold():
     assert not scene.bound(rival)
 
 
+def test_anchor_leaves_the_last_pod_slot_to_a_hold_beside_its_own_groups_pods():
+    tiny = replace(node("n", 16), allocatable=size(16, 8) + SLOT * 5)
+    late = run("late", (1, 100), (1, 100), parallel=True, at=5)
+    scene = Scene([tiny], [run("r", (1, 600), (12, 5)), late])
+    scene.world.after(3, scene.simulation._other_pod, size(8))
+    scene.world.run(500, lambda: scene.bound("late-t1"))
+    scene.world.run(5)
+
+    assert scene.bound("late-t0") and scene.bound("late-t1") and not scene.writes("MakeAnchor late")
+    assert scene.held()["memory"] >= size(11)["memory"] and not scene.bound("other")
+
+
+def test_no_anchor_goes_for_a_task_that_only_a_higher_priority_keeps_waiting():
+    urgent = run("urgent", (0, 1), (0, 60), (8, 5), priority=10, at=3)
+    urgent = change(urgent, "t1", claims=(), constraints=only_on("tiny"))
+    runs = [run("r", (0, 10), (12, 5)), run("small", (0, 30), (8, 5)), urgent]
+    scene = Scene([node("n", 16), node("tiny", 1)], runs)
+    scene.world.run(200)
+
+    assert len(scene.simulation.succeeded()) == 3
+    assert len(scene.writes("MakeAnchor")) == 3
+
+
+def test_room_is_held_again_while_a_volume_is_made_for_a_task_that_the_holds_had_kept_out():
+    theirs = run("theirs", (8, 60), at=20, mode="disabled")
+    scene = Scene([node("n", 16)], [run("r", (8, 40), (8, 5), (12, 5)), theirs])
+    scene.world.run(10)
+    scene.simulation._other_pod(size(8))
+    scene.simulation.scheduler.storage = Storage(provision=100)
+    scene.world.run(100)
+
+    assert scene.bound("r-t1")[0] < 45 and not scene.bound("other")
+
+
 def test_plain_pod_keeps_its_claim_between_the_making_of_the_volume_and_its_binding():
     cache = Claim("cache")
     ours = run("r", (1, 1), at=5, claims=(cache,), constraints=only_on("b"))

@@ -37,6 +37,9 @@ def anchor_overhead(view: View, placement: Placement, node: NodeState, reconcile
     # It takes no room that a pod is using, and unlike a task it preempts none.
     scouts = Resources.total(pod.demand for pod in node.pods.values() if pod.role is Role.SCOUT)
     free = node.free + scouts - _other_anchors_to_come(view, placement, node)
+    if node.holds:
+        # Its waiting pods get their slots first, and the anchor would then take that of a hold.
+        free -= SLOT * sum(pod.uid not in node.pods for pod in placement.waiting)
     return overhead if fits and overhead.fits(free) and not _crowds_quota(view, placement) else NOTHING
 
 
@@ -156,7 +159,7 @@ def anchors_in_the_way(
     """For a pod that they crowd out. The youngest groups give theirs up first."""
     for placement in reversed(placements):
         anchor = placement.group.anchor
-        if anchor and not anchor.deleting and not pod.demand.fits(free):
+        if anchor and not anchor.deleting and anchor.demand & (pod.demand - free):
             free += anchor.demand
             reconcile.deny(MakeAnchor, f"{placement.group.id} {placement.node}")
             yield DeletePod(anchor)

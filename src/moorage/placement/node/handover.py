@@ -224,7 +224,9 @@ class Handover:
         self._reserve_for(turn)
         anchors = (other for other in self.pods.values() if other.role is Role.ANCHOR)
         fits_without_anchors = turn.exempt and pod.demand.fits(self.free_soon + demand(anchors))
-        if fits_without_anchors or (pod.demand.fits(self._node.pool) and not self._tasks()):
+        is_alone = pod.demand.fits(self._node.pool) and not self._tasks()
+        # One that fits, and only lacks its turn, gains nothing from an anchor's room.
+        if (fits_without_anchors or is_alone) and not pod.demand.fits(self.free_soon):
             self.crowded_out = self.crowded_out or pod
         cause = f"Task {placement.group.task(pod).title} needs {pod.requests or 'a pod slot'} on node {placement.node}"
         message = f"{cause}, and starts when other tasks there end. To start sooner, cancel another run there."

@@ -26,7 +26,7 @@ from moorage.placement.state.fit import lacks_room
 from moorage.placement.state.ledger import Placement
 from moorage.placement.state.node import NodeState
 from moorage.placement.state.view import View
-from moorage.placement.state.volumes import is_being_provisioned
+from moorage.placement.state.volumes import awaits_a_volume_on
 from moorage.placement.timers import Timer
 from moorage.placement.writes import Level, MakeHold, Nominate, ResizeHold
 
@@ -97,8 +97,9 @@ class Holding:
         return bool(uncovered) and any(rival.demand.fits(open_soon) for rival in self._rivals)
 
     def _to_be_bound(self) -> list[Pod]:
+        """One whose volume is being made there has the node already, refused before or not, or cannot start yet."""
         cluster, name = self._view.cluster, self._node.name
-        return [pod for pod in self.release.going if pod.gated or not is_being_provisioned(cluster, pod, name)]
+        return [pod for pod in self.release.going if pod.gated or not awaits_a_volume_on(cluster, pod, name)]
 
     def _others_that_fit(self) -> list[Pod]:
         """One that the scheduler does not bind in time must be refused for some other reason as well."""

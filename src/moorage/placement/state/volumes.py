@@ -42,11 +42,6 @@ def _on_host(hostname: str) -> Selector:
     return Selector.from_labels({HOSTNAME: hostname})
 
 
-def is_being_provisioned(cluster: Cluster, pod: Pod, node: str) -> bool:
-    """Whether the scheduler has given the pod this node, and binds it once a volume has been made there."""
-    return not pod.refused and awaits_a_volume_on(cluster, pod, node)
-
-
 def awaits_a_volume_on(cluster: Cluster, pod: Pod, node: str) -> bool:
     claims = (cluster.claims.get((pod.namespace, name)) for name in pod.claims)
     return any(claim and claim.selected_node == node and not claim.volume for claim in claims)
