@@ -34,6 +34,16 @@ def test_runs_are_spread_whatever_they_request(nodes):
     assert len(set(places(scene, "t0", 20))) == 20
 
 
+@pytest.mark.parametrize(("memory", "second"), [(12, "empty"), (2, "large")])
+def test_run_that_requests_nothing_takes_an_empty_node_with_as_many_cores_unless_that_is_tiny(memory, second):
+    sizes = {"large": size(32, 8), "empty": size(memory, 8)}
+    fleet = [replace(node(name, 1), allocatable=room + SLOT * 110) for name, room in sizes.items()]
+    scene = Scene(fleet, [run("r0", (0, 60)), run("r1", (0, 60), (0, 60), parallel=True, at=2)])
+    scene.world.run(5)
+
+    assert places(scene, "t0", 2) == ["large", second]
+
+
 def test_node_takes_as_many_more_runs_that_request_little_as_it_is_larger():
     large = replace(node("large", 64), allocatable=size(64, 256) + SLOT * 110)
     scene = Scene([large, node("small", 16)], [run(f"r{i}", (0.25, 60)) for i in range(10)])

@@ -114,7 +114,11 @@ class Chooser:
         request, node = self.request, self._view.cluster.node_state(name)
         if not request.is_understated:
             return ()
-        share = (self._view.load(name) + request.footprint).share_of(node)
+        load = self._view.load(name)
+        share = (load + request.footprint).share_of(node)
+        if not request.footprint.likely:
+            # Where no peak has to fit, the runs that it would slow down count as much as its own share.
+            share += load.share_of(node)
         packs = not self._spreads and self._has_memory(name)
         return memory_of(node) < request.footprint.most, -share if packs else share
 
