@@ -27,9 +27,12 @@ class Others:
         return 0 if self._kept_out_since else min((left for left in minutes if left >= 0), default=math.inf)
 
     def _check_holds(self):
-        now, since = self.world.now, {}
+        now, since, pods = self.world.now, {}, self.world.pods
+        # No object shows that the scheduler has taken a task that it had refused, until that task's volume is made.
+        assumed = ((pods[uid], name) for uid, name in self.simulation.scheduler.assumed.items())
+        unseen = {name for pod, name in assumed if pod.role is Role.TASK and pod.refused and not pod.nominated}
         for pod in filter(self._must_get_in, self.world.live.values()):
-            for node in self.simulation.promises.waits.candidates(pod):
+            for node in (node for node in self.simulation.promises.waits.candidates(pod) if node.name not in unseen):
                 if self.simulation.scheduler.would_bind_plain(node, pod) and self._is_held(node):
                     since[pod.uid, node.name] = began = self._kept_out_since.get((pod.uid, node.name), now)
                     require(now - began <= GRACE, f"3: the holds on {node.name} keep out {pod.uid}, which a run needs")
