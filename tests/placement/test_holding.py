@@ -219,6 +219,19 @@ def test_pod_whose_volume_is_being_made_counts_on_the_node_that_the_scheduler_ha
     assert not scene.bound("other") and scene.bound("r-t0")[1] == "small"
 
 
+def test_refused_pod_does_not_count_on_the_node_for_which_another_pod_has_their_volume_made():
+    scene = Scene([node("n", 16)], [run("r", (12, 1), at=5)], shared=[Claim("cache")])
+    scene.simulation.scheduler.storage = Storage(provision=100)
+    scene.simulation._other_pod(size(20), claims=("cache",))
+    scene.world.run(1)
+    scene.simulation._other_pod(size(1), claims=("cache",))
+    scene.world.run(1)
+    scene.simulation.scheduler.storage = Storage()
+    scene.world.run(10)
+
+    assert scene.bound("r-t0") and not scene.bound("other")
+
+
 def test_holds_make_way_for_a_task_that_names_another_profile_of_the_scheduler():
     theirs = run("theirs", (8, 1), at=3, claims=(), mode="disabled", constraints=Constraints(scheduler="batch"))
     scene = Scene([node("n", 16)], [run("r", (0, 60), (12, 1)), theirs])

@@ -362,15 +362,20 @@ class Cluster:
             self._count_assumed(node, pod, present=True)
 
     def _assumed_on(self, pod: Pod, so_far: str) -> str:
-        # An old refusal stays on it until it is bound. But a refused task mostly waits for its assistant's volume.
-        is_refused = pod.refused and pod.role is Role.TASK
-        if not pod.live or pod.place or is_refused or pod.gated or pod.other_gates or pod.pinned:
+        if not pod.live or pod.place or pod.gated or pod.other_gates or pod.pinned or self._is_still_refused(pod):
             return ""
         claims = (self.claims.get((pod.namespace, name)) for name in pod.claims)
         if unmade := [claim for claim in claims if claim and not claim.volume]:
             return next((claim.selected_node for claim in unmade if claim.selected_node), "")
         # The scheduler looks for the new volume only once a second.
         return "" if pod.refused else so_far
+
+    def _is_still_refused(self, pod: Pod) -> bool:
+        """An old refusal stays on a pod until it is bound. So it is believed only where the volume is likely to be for
+        another pod: a task's for its assistant, or anyone's for a pod that was not refused."""
+        users = (other for name in pod.claims for other in self.claim_users[pod.namespace, name])
+        taken = (other for other in users if not (other.node or other.refused or other.gated or other.other_gates))
+        return bool(pod.refused) and (pod.role is Role.TASK or any(other.uid != pod.uid for other in taken))
 
     def _count_assumed(self, node: str, pod: Pod, present: bool) -> None:
         state, as_if_bound = self._enter(node), replace(pod, node=node)
