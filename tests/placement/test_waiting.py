@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from moorage.model import names
+from moorage.model.autoscaling import Autoscaler
 from moorage.model.constraints import Constraints
 from moorage.model.pods import Role
 from moorage.model.resources import SLOT
@@ -212,6 +213,14 @@ def test_run_that_can_wait_no_longer_gets_the_pod_slot_of_an_anchor():
     scene.world.run(400)
 
     assert scene.bound("r-t3")[0] < 370
+
+
+def test_run_waits_for_no_new_node_where_only_its_anchor_lacks_a_pod_slot():
+    scene = Scene([replace(node("n", 16), allocatable=size(16, 8) + SLOT * 2)], [run("r", (1, 5), (12, 5))])
+    scene.world.put("autoscalers", "autoscaler", Autoscaler("simulated"))
+    scene.world.run(20)
+
+    assert scene.simulation.succeeded() == {"run-r"}
 
 
 def test_run_with_a_task_that_has_no_node_waits_for_no_zone_once_its_budget_is_spent():

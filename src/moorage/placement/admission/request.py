@@ -38,8 +38,9 @@ def request_of(
     overhead = NOTHING if group.is_lone else view.ledger.overhead(namespace)
     # No autoscaler can help a group whose claim is in use on one node.
     make_do |= needs.in_use != ANYWHERE
-    sizes = [(peak, overhead), (floor, overhead), (floor, NOTHING)] if make_do else [(peak, overhead)]
-    for size, extra in sizes:
+    # Nor does a group wait for a new node only to have an anchor.
+    lesser = [(floor, overhead), (floor, NOTHING)] if make_do else [(peak, NOTHING)]
+    for size, extra in [(peak, overhead), *lesser]:
         if view.search.could_ever_fit(needs, size + extra, first):
             return Request(tasks, first, needs, size, floor, extra, size != peak, True, make_do)
     size = floor if make_do else peak
