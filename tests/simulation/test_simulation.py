@@ -13,7 +13,7 @@ from tests.simulation.tally import Tally
 
 SLICE = 250
 FAR_REACHING = (
-    0, 9, 94, 105, 106, 111, 136, 150, 184, 192, 231, 264, 276, 304, 370, 610, 813, 928, 1531, 2511, 3767, 5941,
+    0, 9, 94, 105, 106, 111, 136, 150, 184, 192, 231, 264, 276, 304, 370, 610, 813, 928, 1531, 2511, 3183, 3767, 5941,
 )  # fmt: skip
 """Seeds that together reach every timer and back-off, and most of them twice."""
 
