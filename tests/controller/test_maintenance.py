@@ -152,7 +152,8 @@ async def test_karpenter_adds_a_node_where_the_scout_fits_but_its_group_does_not
     await sandbox.apply(storage_class(), node("crowded", "64Gi", room={"pods": "2"}))
     await autoscale(sandbox, "karpenter", Pool("new", {"cpu": 4, "memory": "32Gi"}, labels={ZONE: "a"}))
     await sandbox.start_controller()
-    await sandbox.apply(build(first=0.1))
+    # The scout takes one pod slot, and these tasks take three.
+    await sandbox.apply(pipeline_run("run", *(task(name, "6Gi", "source", seconds=0.1) for name in "abc")))
     await succeed(sandbox, "run")
 
     assert set(nodes_of(sandbox).values()) == {"new-1"}
