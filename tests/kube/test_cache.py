@@ -49,6 +49,17 @@ def test_list_reports_what_is_gone_but_keeps_what_was_written_since():
     assert cache.items == {"new": "new"} and changes[-1] == ("gone", None)
 
 
+def test_update_that_changes_nothing_keeps_the_copy_that_listeners_have():
+    cache, changes = cache_and_changes()
+    cache.saw(Identity("a", 1), ["same"])
+    cache.saw(Identity("a", 3), ["same"])
+    cache.saw(Identity("a", 2), ["older"])
+
+    [(_, reported)] = changes
+    assert cache.items["a"] is reported
+    assert cache.version_of("a") == 3
+
+
 def test_list_reports_nothing_of_what_has_not_changed():
     cache, changes = cache_and_changes()
     cache.saw(Identity("a", 1), "made")

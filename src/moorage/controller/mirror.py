@@ -112,9 +112,8 @@ class Mirror:
         optional: bool = False,
     ) -> Watch[T]:
         def notify(old: T | None, new: T | None) -> None:
-            if old != new:
-                on_change(old, new)
-                self.changed.set()
+            on_change(old, new)
+            self.changed.set()
 
         watch = Watch(self._client, where, decode, notify, {"fieldSelector": only} if only else None, optional)
         watch.on_gap = lambda begins: self.cluster.note_watch(where + only, begins)

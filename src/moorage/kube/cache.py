@@ -86,8 +86,10 @@ class Cache(Generic[T]):
             is_news = version > self.version_of(uid)
         if is_news and uid not in self._deleted:
             self._versions[uid] = version
-            old, self.items[uid] = self.items.get(uid), item
-            self._on_change(old, item)
+            # Most updates change nothing that is read. Listeners still have the old copy, so a new one would double it.
+            if (old := self.items.get(uid)) != item:
+                self.items[uid] = item
+                self._on_change(old, item)
 
     def _drop(self, uid: str) -> None:
         if self._versions.pop(uid, None) is not None:
