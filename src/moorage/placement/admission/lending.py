@@ -40,11 +40,11 @@ def can_share(view: View, group: GroupState, request: Request, node: NodeState) 
     return request.size.fits(pool) and all(floor_of(each.tasks).fits(pool) for each in lenders if each.need)
 
 
-def passes(view: View, request: Request, reservation: Reservation, start: float) -> bool:
+def passes(view: View, request: Request, reservation: Reservation, wall: float) -> bool:
     """A group passes an older task as a whole, since its later tasks would otherwise be stuck behind that one."""
     guess = first_guess(view.cluster, request.first)
     duration = sum(task.size.seconds or guess for task in request.tasks)
-    return reservation.lets_pass(request.size + request.overhead, start + duration)
+    return reservation.lets_pass(request.size + request.overhead, wall + duration)
 
 
 def _lenders(view: View, group: GroupState, node: NodeState) -> list[Placement]:

@@ -3,7 +3,6 @@
 Each reserves the one node on which it is expected to start first, and still takes any other that has room sooner.
 """
 
-import math
 from collections.abc import Callable
 from functools import partial
 from heapq import nsmallest
@@ -28,9 +27,11 @@ def reserved_against(view: View, group: GroupState, request: Request, wall: floa
     if first is None or first.request is None or request.spent:
         return ""
     reservation = _reservation(view, first.request, first.reserved_node, wall)
+    if reservation.leaves_room_for(request.size + request.overhead):
+        return ""
     # Once it has the node it goes first there, however late it starts.
-    start = math.inf if would_wait_for_memory(view, request, first.reserved_node, wall) else wall
-    return "" if passes(view, request, reservation, start) else first.reserved_node
+    starts_now = not would_wait_for_memory(view, request, first.reserved_node, wall)
+    return "" if starts_now and passes(view, request, reservation, wall) else first.reserved_node
 
 
 def node_to_reserve(

@@ -22,7 +22,10 @@ class Reservation(Struct, frozen=True):
     """A task that is expected to end by then may use its room."""
 
     def lets_pass(self, size: Resources, end: float) -> bool:
-        return end <= self.gap_end or not (size - self.spare) & self.size
+        return end <= self.gap_end or self.leaves_room_for(size)
+
+    def leaves_room_for(self, size: Resources) -> bool:
+        return not (size - self.spare) & self.size
 
 
 def reserve(

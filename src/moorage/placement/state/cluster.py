@@ -375,7 +375,7 @@ class Cluster:
         another pod: a task's for its assistant, or anyone's for a pod that was not refused."""
         users = (other for name in pod.claims for other in self.claim_users[pod.namespace, name])
         taken = (other for other in users if not (other.node or other.refused or other.gated or other.other_gates))
-        return bool(pod.refused) and (pod.role is Role.TASK or any(other.uid != pod.uid for other in taken))
+        return bool(pod.refused) and (pod.role is Role.TASK or any(taken))
 
     def _count_assumed(self, node: str, pod: Pod, present: bool) -> None:
         state, as_if_bound = self._enter(node), replace(pod, node=node)
