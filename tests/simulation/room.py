@@ -115,10 +115,13 @@ class Room:
 
     def _note_moves(self, name, unless_nominated=False):
         """An anchor has gone, or a hold just before it. A group that waits there may be leaving for a node that has
-        room for its next task, as far as the leader has seen."""
-        handled = self.simulation.handled
+        room for its next task, as far as the leader knows: it has seen a pod there, or sent it."""
+
+        def is_known(pod):
+            return pod.pinned or self._bound[pod.uid] <= self.simulation.handled
+
         free = {
-            node.name: node.allocatable - total(p for p in self.world.on(node.name) if self._bound[p.uid] <= handled)
+            node.name: node.allocatable - total(filter(is_known, self.world.on(node.name)))
             for node in self.world.nodes.values()
         }
         for group, stay in self.stays.items():
