@@ -28,10 +28,10 @@ class Cache(Generic[T]):
         self._versions: dict[str, int] = {}
         self._deleted: set[str] = set()
         self._listing = False
-        self._doubted: set[str] = set()
+        self._doubted: dict[str, int] = {}
         """During a list: the objects of which nothing has been heard since it began."""
         self._unlisted: set[str] = set()
-        """During a list: the objects that it has not shown yet."""
+        """During a list: the objects that only the answer to a write has shown."""
 
     def version_of(self, uid: str) -> int:
         return self._versions.get(uid, 0)
@@ -48,7 +48,7 @@ class Cache(Generic[T]):
         """Takes the answer to a write. If the watch is past it, the object may be gone by now."""
         if self._listing:
             # How far the watch had got says nothing after a restore. The list's end removes what is gone.
-            if identity.uid not in self._versions:
+            if identity.uid in self._doubted or identity.uid not in self._versions:
                 self._unlisted.add(identity.uid)
             self._put(identity, item)
         elif identity.version > self.version:
@@ -63,28 +63,24 @@ class Cache(Generic[T]):
     def begin_list(self) -> None:
         """The list must be a consistent one. Its objects go to `saw`. After a failure, begin again."""
         self._listing = True
-        self._doubted, self._unlisted = set(self._versions), set(self._versions)
+        # The webhook waits for this. A dictionary is copied in one piece, while a set is built key by key.
+        self._doubted, self._unlisted = self._versions.copy(), set()
         self._deleted.clear()
 
     def end_list(self, version: int) -> None:
         """`version` is 0 for a collection that does not exist."""
-        for uid in self._unlisted:
-            written_since = uid not in self._doubted and 0 < version < self.version_of(uid)
-            if not written_since:
-                self._drop(uid)
+        written_before = [uid for uid in self._unlisted if not 0 < version < self.version_of(uid)]
+        for uid in (*self._doubted, *written_before):
+            self._drop(uid)
         self._listing = False
-        self._doubted, self._unlisted = set(), set()
+        self._doubted, self._unlisted = {}, set()
         self.version = version
 
     def _put(self, identity: Identity, item: T) -> None:
         uid, version = identity
-        if uid in self._doubted:
-            self._doubted.remove(uid)
-            # A restored etcd gives the same version to another change.
-            is_news = version != self.version_of(uid) or item != self.items.get(uid)
-        else:
-            is_news = version > self.version_of(uid)
-        if is_news and uid not in self._deleted:
+        # A restored etcd gives an old version to a new change.
+        was_doubted = self._doubted.pop(uid, None) is not None
+        if (was_doubted or version > self.version_of(uid)) and uid not in self._deleted:
             self._versions[uid] = version
             # Most updates change nothing that is read. Listeners still have the old copy, so a new one would double it.
             if (old := self.items.get(uid)) != item:
