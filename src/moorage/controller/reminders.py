@@ -68,7 +68,7 @@ class Reminders:
             if not new_scheduler and began < due:
                 continue
             holds = self._survey(began)
-            forgotten = holds if new_scheduler else [hold for hold in holds if self._may_be_forgotten(hold, began)]
+            forgotten = holds if new_scheduler else self._may_be_forgotten(holds, began)
             await asyncio.gather(*(self._touch(hold, writer) for hold in forgotten))
             took = time.monotonic() - began
             due = began + min(max(10 * took, SHORTEST_REST), LONGEST_REST)
@@ -85,14 +85,15 @@ class Reminders:
         self._first_seen = {hold.uid: self._first_seen.get(hold.uid, now) for hold in holds}
         return holds
 
-    def _may_be_forgotten(self, hold: Pod, now: float) -> bool:
-        first_seen = self._first_seen[hold.uid]
-        if first_seen == now:
-            # Its nomination has just been news to the scheduler.
-            return False
+    def _may_be_forgotten(self, holds: list[Pod], now: float) -> list[Pod]:
+        """Leaves out those that are new, whose nominations have just been news to the scheduler."""
         if self._lease.overdue:
-            return True
-        return now < self._relisted_by and first_seen > self._gap_began - WATCH_LAG
+            since = -math.inf
+        elif now < self._relisted_by:
+            since = self._gap_began - WATCH_LAG
+        else:
+            return []
+        return [hold for hold in holds if since < self._first_seen[hold.uid] < now]
 
     async def _touch(self, hold: Pod, writer: Writer) -> None:
         patch = {"metadata": {"annotations": {names.TOUCHED: format_time(time.time(), micro=True)}}}
