@@ -4,7 +4,7 @@ import pytest
 
 from moorage.model.storage import Volume
 from moorage.placement.state.runs import Prediction
-from tests.placement.scene import Scene, change, node, run
+from tests.placement.scene import Scene, change, node, only_on, run
 from tests.simulation.cases import size
 
 LENGTHS = pytest.mark.parametrize("seconds", [3, 30, 120])
@@ -123,6 +123,18 @@ def test_group_moves_only_when_that_starts_it_sooner(left, moves):
     scene.world.run(400)
 
     assert scene.bound("lender-t1")[1] == ("new" if moves else "n")
+
+
+def test_group_moves_rather_than_wait_for_a_task_that_seems_to_have_timed_out():
+    borrower = run("borrower", (12, 900), at=5, claims=(), constraints=only_on("a"))
+    runs = [run("blocker", (13, 30), constraints=only_on("b")), run("lender", (1, 60), (12, 1), at=1), borrower]
+    scene = Scene([node("a", 16), node("b", 13)], runs)
+    scene.world.run(50)
+    scene.world.wall_step = 7200
+    scene.world.run(100)
+
+    assert scene.bound("lender-t0")[1] == scene.bound("borrower")[1] == "a"
+    assert scene.bound("lender-t1")[1] == "b"
 
 
 def test_spent_run_sits_out_no_pause_after_a_refusal():

@@ -25,4 +25,6 @@ def expected_end(cluster: Cluster, pod: Pod, wall: float) -> float:
     if pod.ending:
         return wall
     start = cluster.started(pod) if pod.node else wall
-    return max(wall, min(start + expected_duration(cluster, pod, wall - start), deadline(cluster, pod)))
+    # A task can outlive its timeout, while Tekton is down or this clock is ahead. It too gets as much as it is late.
+    timed_out = wall + abs(deadline(cluster, pod) - wall)
+    return max(wall, min(start + expected_duration(cluster, pod, wall - start), timed_out))
