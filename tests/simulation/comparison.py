@@ -58,6 +58,9 @@ def _excuse(simulation, run, under_assistant):
         return "it needs more than nine tenths of its timeout"
     if run in simulation.promises.evictions.unforeseen and not run.succeeded:
         return "it was evicted for memory that was not known, or could not be waited for"
+    # A mishap that is cued by a task comes at another moment in each play, and Moorage has no say in such a run.
+    if run.uid in facts.foreign and run.was_stranded:
+        return "the cluster changed under it"
     # A run that was delayed by no more than its budget has the time to finish, whatever went on around it.
     if not (facts.delays.has_overstayed(run) or run.was_slowed):
         return ""

@@ -37,6 +37,8 @@ class Kubelets:
         self.memory = Memory(world)
         self.slowed = set()
         """The TaskRuns whose pod had fewer cores than it uses, or gave up waiting for its helper."""
+        self.stranded = set()
+        """Those whose pod reached its node after a drain had taken its volumes to another."""
         self.plans = {}
         """By UID. A pod without one never ends."""
         self._busy_until = Counter()
@@ -72,6 +74,8 @@ class Kubelets:
         elsewhere = [key for key in keys if self._attached.get(key, (pod.node,))[0] != pod.node]
         if any(self._is_mounted(key, self._attached[key][0]) for key in elsewhere):
             self._blocked.append(uid)
+            if pod.node in world.nodes and world.nodes[pod.node].cordoned:
+                self.stranded.add(pod.owner)
             return
         for key in (key for key in keys if key in elsewhere or key not in self._attached):
             detached = max(world.now, self._last_used[key] + self.storage.detach if key in elsewhere else 0)

@@ -62,6 +62,10 @@ class PipelineRun:
     def was_slowed(self):
         return any(attempt.uid in self.kubelets.slowed for attempt in self.all_attempts())
 
+    @property
+    def was_stranded(self):
+        return any(attempt.uid in self.kubelets.stranded for attempt in self.all_attempts())
+
     def start(self):
         world, case = self.world, self.case
         self.started, self.began = True, world.now
