@@ -73,6 +73,21 @@ def test_pod_that_a_hold_keeps_out_gets_a_scout_where_the_autoscaler_does_not_co
     assert not scene.pods(Role.SCOUT)
 
 
+def test_scout_that_keeps_a_node_is_not_replaced_before_it_is_bound():
+    scene = Scene([node("n", 32)], [run("r", (0, 60), (20, 1))])
+    scene.world.put("autoscalers", "a", Autoscaler(KARPENTER))
+    scene.world.after(3, scene.simulation._other_pod, size(20))
+    scene.world.run(10)
+    # A rule that its scout does not carry keeps the pod itself off the new node.
+    scene.simulation.scheduler.follows[scene.pods(Role.OTHER)[0].uid] = "absent"
+    one_slot = Resources.parse({"memory": "32Gi", "pods": 1})
+    scene.world.put("nodes", "new", replace(node("new", 32), allocatable=one_slot))
+    scene.world.run(20)
+
+    assert [line.split()[-1] for line in scene.writes("MakeScout")] == ["20Gi", "nothing"]
+    assert not scene.pods(Role.SCOUT)
+
+
 def _on_new_anchors(scene, **fields):
     def see(kind, identity, old, new):
         if kind == "pods" and old is None and new.role is Role.ANCHOR:

@@ -125,7 +125,9 @@ def _next_scout(
         return None
     served = RunRecord(pod.uid, "Pod", pod.namespace, pod.name or pod.uid)
     tolerations = (scouts[0] if scouts else pod).constraints.tolerations
-    host = cluster.node_state(pod.node or next((scout.node for scout in scouts if scout.node), "")).hostname
+    # The shape of the scout that keeps a node is that node's hostname, so the node is known before that scout is bound.
+    found = (scout.node or cluster.by_hostname.get(scout.shape) for scout in scouts)
+    host = cluster.node_state(pod.node or next(filter(None, found), "")).hostname
     if not host:
         selector = pod.constraints.selector & topology(cluster, pod.namespace, map(Claim, pod.claims))
         scout = MakeScout(group, served, pod, group, pod.requests, selector, tolerations, repels_anchors=True)
