@@ -66,7 +66,7 @@ def _excuse(simulation, run, under_assistant):
         return ""
     if any(when < run.ended and _matters(simulation, run, node) for node, when in facts.changed.values()):
         return "the cluster changed under it"
-    if _is_out_of_reach(simulation, run):
+    if _is_out_of_reach(simulation, run) or _was_led_away(simulation, run):
         return "another run has its shared claim"
     beside = [other for other in simulation.runs.values() if other.began < run.ended and run.began < other.ended]
     if len(beside) > 1 and any(len(_homes(case, each)) < len(beside) for each in beside):
@@ -86,7 +86,7 @@ def _is_out_of_reach(simulation, run):
     """Whether a run that was over before it began has had a shared volume made where it cannot go."""
     world, namespace = simulation.world, run.case.namespace
     earlier = (each for each in simulation.runs.values() if each.case.namespace == namespace and each.ended < run.began)
-    made = {claim.name for each in earlier for task in each.case.tasks for claim in task.claims}
+    made = set().union(*map(_claims_of, earlier))
 
     def is_cut_off(task):
         claims = made.intersection(claim.name for claim in task.claims)
@@ -94,6 +94,22 @@ def _is_out_of_reach(simulation, run):
         return nodes and not any(reaches(world, node, namespace, claims) for node in nodes)
 
     return any(map(is_cut_off, run.case.tasks))
+
+
+def _was_led_away(simulation, run):
+    """Whether it began while Moorage was gone, and Tekton's assistant went where a volume that an earlier run has had
+    made cannot follow. That assistant does not mount shared claims, so the scheduler knows nothing of them."""
+    world, namespace = simulation.world, run.case.namespace
+    if not any(start <= run.began < end for start, end in simulation.facts.outages):
+        return False
+    earlier = (each for each in simulation.runs.values() if each.case.namespace == namespace and each.began < run.began)
+    shared = set().union(*map(_claims_of, earlier)) & _claims_of(run)
+    names = (pod.node for pod in world.pods.values() if simulation.assistants.run_of(pod) is run)
+    return any(not reaches(world, world.nodes[name], namespace, shared) for name in names if name in world.nodes)
+
+
+def _claims_of(run):
+    return {claim.name for task in run.case.tasks for claim in task.claims}
 
 
 def _met_the_other_placer(simulation, run):
