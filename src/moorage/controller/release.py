@@ -28,6 +28,7 @@ from moorage.placement.state.cluster import Cluster
 from moorage.tekton.live import read_run
 
 WRITES_AT_ONCE = 16
+DELETE_TRIES = 5
 DELETION_WAKES_FROM = 33
 """Before this minor version, deleting a hold wakes no waiting pod (kubernetes/kubernetes#129058)."""
 
@@ -99,14 +100,34 @@ async def _perform(client: Client, cluster: Cluster, pods: dict[str, Pod], steps
 async def _write_pod(client: Client, cluster: Cluster, step: Step, pod: Pod) -> None:
     where = path("v1", "pods", step.namespace, step.name)
     if step.action is Action.DELETE:
-        # A task pod that has no gate may have started since it was read.
-        version = str(pod.version) if pod.version and not pod.gated else ""
-        await client.delete(where, grace=0, uid=step.uid, version=version)
+        if pod.version and not pod.gated:
+            await _delete_unless_bound(client, pod, where)
+        else:
+            await client.delete(where, grace=0, uid=step.uid)
         return
     if pod.nominated not in ("", step.node):
         await client.patch(f"{where}/status", {"status": {"nominatedNodeName": None}})
     if step.action is Action.UNGATE:
         await _ungate(client, cluster, step, pod, where)
+
+
+async def _delete_unless_bound(client: Client, pod: Pod, where: str) -> None:
+    """A task pod that has no gate may have started since it was read. But a refusal changes its version too."""
+    version = str(pod.version)
+    for _ in range(DELETE_TRIES):
+        try:
+            await client.delete(where, grace=0, uid=pod.uid, version=version)
+            return
+        except ApiError as error:
+            if error.status != 409:
+                raise
+        # A list, which needs no further right.
+        unbound = {"fieldSelector": f"metadata.name={pod.name},spec.nodeName="}
+        found = await client.items(path("v1", "pods", pod.namespace), unbound)
+        if not found or found[0]["metadata"]["uid"] != pod.uid:
+            return
+        version = found[0]["metadata"]["resourceVersion"]
+    raise MoorageError("The pod kept changing while it was being deleted. Release again.")
 
 
 async def _ungate(client: Client, cluster: Cluster, step: Step, pod: Pod, where: str) -> None:

@@ -1,5 +1,6 @@
 import pytest
 
+from moorage.controller import release
 from moorage.controller.manifests import gated, pause_pod
 from moorage.controller.options import Options
 from moorage.kube.client import ApiError
@@ -106,6 +107,34 @@ async def test_pods_of_task_runs_that_are_over_and_stranded_pods_are_deleted(pla
     await text(sandbox, "release", False, False)
 
     assert [each["metadata"]["name"] for each in await plane.client.items(path("v1", "pods"))] == ["lookalike"]
+
+
+@pytest.mark.parametrize(("is_bound", "left"), [(False, []), (True, ["stranded"])])
+async def test_a_stranded_pod_that_changes_after_it_was_read_stays_only_if_bound(sandbox, monkeypatch, is_bound, left):
+    await sandbox.apply(node("closed"))
+    await sandbox.nodes.cordon("closed")
+    pin = {"annotations": {"moorage.dev/node": "closed"}, "nodeSelector": {"kubernetes.io/hostname": "closed"}}
+    head = {"apiVersion": "tekton.dev/v1", "kind": "TaskRun"}
+    (owner,) = await sandbox.apply({**head, "metadata": {"name": "stranded"}, "spec": {}})
+    pinned = pod("stranded", **pin)
+    pinned["metadata"]["ownerReferences"] = [
+        {**head, "name": "stranded", "uid": owner["metadata"]["uid"], "controller": True}
+    ]
+    await sandbox.apply(pinned)
+    perform, where = release._perform, path("v1", "pods", "default", "stranded")
+
+    async def change_first(*arguments):
+        await sandbox.client.patch(where, {"metadata": {"labels": {"changed": "true"}}})
+        if is_bound:
+            binding = {"metadata": {"name": "stranded"}, "target": {"name": "closed"}}
+            await sandbox.client.send("POST", f"{where}/binding", binding)
+        await perform(*arguments)
+
+    monkeypatch.setattr(release, "_perform", change_first)
+    done = await release.release(sandbox.client, "moorage-system")
+
+    assert [(step.action, step.name, step.error) for step in done.steps] == [("delete", "stranded", "")]
+    assert [each["metadata"]["name"] for each in await sandbox.client.items(path("v1", "pods"))] == left
 
 
 async def test_a_pod_that_a_hold_kept_out_starts_though_nothing_else_happens(sandbox):
